@@ -1,0 +1,1 @@
+"""Graphs in, a Diff out: normalise each side, align the steps, judge each pair."""

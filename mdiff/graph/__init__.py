@@ -1,0 +1,32 @@
+"""The normalized graph: what each file says, and beside it what that means in one vocabulary."""
+
+from mdiff.graph.builder import Builder, Untranslatable
+from mdiff.graph.lineage import Event, Lineage, Record
+from mdiff.graph.model import Dim, Encoding, Graph, Model, Node, Op, Port, Value
+from mdiff.graph.tensor import UNSTATED_SHAPE, Absent, Array, Decoded, Inline, Shape, Stored, Tensor
+from mdiff.graph.vocabulary import UNSTATED
+
+__all__ = [
+    "UNSTATED",
+    "UNSTATED_SHAPE",
+    "Absent",
+    "Array",
+    "Builder",
+    "Decoded",
+    "Dim",
+    "Encoding",
+    "Event",
+    "Graph",
+    "Inline",
+    "Lineage",
+    "Model",
+    "Node",
+    "Op",
+    "Port",
+    "Record",
+    "Shape",
+    "Stored",
+    "Tensor",
+    "Untranslatable",
+    "Value",
+]

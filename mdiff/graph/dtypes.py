@@ -1,0 +1,75 @@
+"""Element types, named as NumPy and ml_dtypes name them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The position of a name is ONNX's code for it, which is what `Cast` takes.
+BY_CODE = (
+    *("", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool", "float16", "float64"),
+    *("uint32", "uint64", "complex64", "complex128", "bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"),
+    *("float8_e5m2fnuz", "uint4", "int4", "float4_e2m1fn", "float8_e8m0fnu", "uint2", "int2"),
+)
+CODES = {name: code for code, name in enumerate(BY_CODE)}
+
+# Per float type: the largest relative rounding error, the smallest positive value and the largest value.
+FLOATS = {
+    "float64": (2.0**-53, 5e-324, 1.7976931348623157e308),
+    "float32": (2.0**-24, 2.0**-149, 3.4028234663852886e38),
+    "float16": (2.0**-11, 2.0**-24, 65504.0),
+    "bfloat16": (2.0**-8, 2.0**-133, 3.3895313892515355e38),
+    "float8_e4m3fn": (2.0**-4, 2.0**-9, 448.0),
+    "float8_e4m3fnuz": (2.0**-4, 2.0**-10, 240.0),
+    "float8_e5m2": (2.0**-3, 2.0**-16, 57344.0),
+    "float8_e5m2fnuz": (2.0**-3, 2.0**-17, 57344.0),
+    "float8_e8m0fnu": (2.0**-1, 2.0**-127, 2.0**127),
+    "float4_e2m1fn": (2.0**-2, 0.5, 6.0),
+}
+INTEGERS = {f"{sign}int{width}": width for sign in ("", "u") for width in (1, 2, 3, 4, 6, 8, 16, 32, 64)}
+BITS = {
+    **INTEGERS,
+    **{name: int(name.removeprefix("b").removeprefix("float").partition("_")[0]) for name in FLOATS},
+    **{"bool": 8, "complex64": 64, "complex128": 128},
+}
+NATIVE = {name for name, width in BITS.items() if width >= 8 and "_" not in name and name != "bfloat16"}
+
+
+def byte_count(dtype: str, elements: int) -> int:
+    """Bytes that so many elements take when packed; 0 for a type of no fixed width."""
+    return (BITS.get(dtype, 0) * elements + 7) // 8
+
+
+def integer_range(dtype: str) -> tuple[int, int]:
+    count = 1 << INTEGERS[dtype]
+    return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
+
+
+def holder(dtype: str) -> str:
+    """The NumPy type that holds values of this type exactly."""
+    if dtype in NATIVE:
+        return dtype
+    if dtype in INTEGERS:
+        return "uint8" if dtype.startswith("u") else "int8"
+    return "float32" if dtype in FLOATS else "object"
+
+
+def decode(data: Any, dtype: str, count: int) -> NDArray[Any]:
+    """Little-endian bytes as a flat array of the holder type. Sub-byte values are packed lowest bit first."""
+    if dtype in NATIVE:
+        return np.frombuffer(data, dtype, count)
+    width = BITS[dtype]
+    codes = _unpack(np.frombuffer(data, np.uint8), width, count) if width < 8 else data
+    if dtype in FLOATS:
+        import ml_dtypes
+
+        return np.frombuffer(codes, getattr(ml_dtypes, dtype), count).astype(np.float32)
+    return codes if dtype.startswith("u") else (codes << 8 - width).view(np.int8) >> 8 - width
+
+
+def _unpack(packed: NDArray[np.uint8], width: int, count: int) -> NDArray[Any]:
+    if 8 % width == 0:
+        fields = [(packed >> shift) & (1 << width) - 1 for shift in range(0, 8, width)]
+        return np.stack(fields, axis=1).ravel()[:count]
+    bits = np.unpackbits(packed, count=count * width, bitorder="little").reshape(count, width)
+    return np.packbits(bits, axis=1, bitorder="little").ravel()

@@ -1,0 +1,107 @@
+"""Models, graphs and nodes, as every reader delivers them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from mdiff.graph.lineage import Lineage
+from mdiff.graph.tensor import Shape, Tensor
+
+Dim = int | str | None  # a size, the name of a dynamic size, or unknown
+
+NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+class Encoding(NamedTuple):
+    """How a quantised tensor's codes map to numbers: real = (code - zero_point) * scale."""
+
+    dtype: str
+    scale: float
+    zero_point: int
+
+
+class Value(NamedTuple):
+    """What is known about a tensor that flows between nodes."""
+
+    dtype: str = ""
+    shape: tuple[Dim, ...] | None = None
+    encoding: Encoding | None = None
+
+
+@dataclass(slots=True)
+class Port:
+    """An input or output, as the model's caller sees it."""
+
+    name: str
+    tensor: str  # what the graph's ops call it
+    value: Value
+    default_shape: Shape | None = None  # the file's own choice for a flexible shape
+    allowed: str = ""  # the limits of a flexible shape, in words: "1..2048", "1 | 2 | 4"
+
+
+@dataclass(slots=True, eq=False)
+class Op:
+    """One operation in the vocabulary. An omitted input is the empty name."""
+
+    kind: str
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    attrs: Mapping[str, Any]
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A node as its file spells it, and the ops that it means. Stored constants are not nodes."""
+
+    name: str
+    op: str
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    attributes: Mapping[str, Any]
+    meaning: list[Op] = field(default_factory=list)
+    scope: str = ""  # the module that it came from, as "layers.2/mlp/fc1", where the file tells
+    defaults: Mapping[str, Any] | None = None  # attributes that the file leaves out, under the format's names
+    stamps: Sequence[str] = ()  # the rewrite rules that made it, newest first
+    reported: Mapping[str, str] | None = None  # a tool's own figures, such as MACs
+
+    @property
+    def bodies(self) -> dict[str, Graph]:
+        return {key: body for op in self.meaning for key, body in op.attrs.items() if isinstance(body, Graph)}
+
+
+@dataclass(slots=True, eq=False)
+class Graph:
+    """Nodes in an order in which they can run. A body may also use the tensors of the graphs around it."""
+
+    name: str
+    nodes: list[Node] = field(default_factory=list)
+    inputs: list[Port] = field(default_factory=list)
+    outputs: list[Port] = field(default_factory=list)
+    constants: dict[str, Tensor] = field(default_factory=dict)
+    values: dict[str, Value] = field(default_factory=dict)  # only what the file states
+    ordered: bool = True  # whether callers address inputs and outputs by position
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, those inside bodies included."""
+        for node in self.nodes:
+            yield node
+            for body in node.bodies.values():
+                yield from body.walk()
+
+
+@dataclass(slots=True, eq=False)
+class Model:
+    path: str
+    format: str  # "onnx", "coreml", "tflite", "dlc" or "lineage"
+    description: str  # "ONNX 17", "ML Program"
+    graphs: dict[str, Graph]  # functions or signatures by name, the main one first
+    metadata: dict[str, str] = field(default_factory=dict)  # what the model's author or runtime keeps in it
+    provenance: dict[str, str] = field(default_factory=dict)  # tool versions and dates: shown, never a difference
+    gaps: list[str] = field(default_factory=list)  # sentences on what could not be read
+    size: int = 0  # bytes on disk, weights included
+    lineage: Lineage | None = None  # set for a report, which has no graphs
+    label: str = ""  # the user's name for it
+    source: bytes | None = None  # the serialised model, when it came from memory

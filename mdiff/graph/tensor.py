@@ -1,0 +1,149 @@
+"""Constants whose type and shape are free, and whose values are read on request."""
+
+import mmap
+from collections.abc import Callable
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdiff.graph import dtypes
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+UNSTATED_SHAPE: Shape = (-1,)  # for an `Absent` tensor whose file does not give its shape either
+
+
+class Tensor:
+    __slots__ = ("dtype", "shape")
+
+    def __init__(self, dtype: str, shape: Shape) -> None:
+        self.dtype = dtype
+        self.shape = shape
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes taken in the file."""
+        return dtypes.byte_count(self.dtype, max(self.size, 0))
+
+    @property
+    def storage(self) -> str:
+        """How the values are kept: the dtype, or words such as "6-bit palette"."""
+        return self.dtype
+
+    @property
+    def absent(self) -> str:
+        """Why the values cannot be read; empty when they can."""
+        return ""
+
+    def array(self) -> Array:
+        """All values, in `dtypes.holder(dtype)`. May touch the disk, is not cached, and must not be written to."""
+        raise NotImplementedError
+
+    def take(self, positions: Array) -> Array:
+        """The values at these row-major positions, reading as little as possible."""
+        return self.array().reshape(-1)[positions]
+
+    def slack(self) -> Array | None:
+        """Per value, the error that storage explains; None where that is just the rounding of `storage`."""
+        return None
+
+    def __repr__(self) -> str:
+        return f"{self.storage}{list(self.shape)}"
+
+
+class Inline(Tensor):
+    """Values that are already in memory."""
+
+    __slots__ = ("_values",)
+
+    def __init__(self, values: Array, dtype: str = "") -> None:
+        self.dtype = dtype or _NAMES.get(values.dtype, "string")
+        self.shape = values.shape
+        self._values = values
+
+    def array(self) -> Array:
+        return self._values
+
+
+class Stored(Tensor):
+    """Packed little-endian values at an offset in a file. The reader has checked that they lie inside it."""
+
+    __slots__ = ("offset", "path")
+
+    def __init__(self, dtype: str, shape: Shape, path: Path, offset: int) -> None:
+        super().__init__(dtype, shape)
+        self.path = path
+        self.offset = offset
+
+    def data(self) -> memoryview:
+        """The packed bytes. Each call maps them anew, so they stop being resident when the caller lets go."""
+        if not self.nbytes:
+            return memoryview(b"")
+        skip = self.offset % mmap.ALLOCATIONGRANULARITY
+        with self.path.open("rb", buffering=0) as file:
+            mapped = mmap.mmap(file.fileno(), skip + self.nbytes, access=mmap.ACCESS_READ, offset=self.offset - skip)
+        return memoryview(mapped)[skip:]
+
+    def array(self) -> Array:
+        return dtypes.decode(self.data(), self.dtype, self.size).reshape(self.shape)
+
+
+class Decoded(Tensor):
+    """Values behind an encoding that only their reader knows: palettes, sparse forms, varints."""
+
+    __slots__ = ("_decode", "_nbytes", "_slack", "_storage")
+
+    def __init__(
+        self,
+        dtype: str,
+        shape: Shape,
+        decode: Callable[[], Array],
+        *,
+        storage: str = "",
+        nbytes: int | None = None,
+        slack: Callable[[], Array] | None = None,
+    ) -> None:
+        super().__init__(dtype, shape)
+        self._decode, self._storage, self._nbytes, self._slack = decode, storage, nbytes, slack
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes if self._nbytes is None else self._nbytes
+
+    @property
+    def storage(self) -> str:
+        return self._storage or self.dtype
+
+    def array(self) -> Array:
+        return self._decode().reshape(self.shape)
+
+    def slack(self) -> Array | None:
+        return np.broadcast_to(self._slack(), self.shape) if self._slack else None
+
+
+class Absent(Tensor):
+    """A constant that the file names but whose values are not there."""
+
+    __slots__ = ("_reason",)
+
+    def __init__(self, dtype: str, shape: Shape, reason: str) -> None:
+        super().__init__(dtype, shape)
+        self._reason = reason
+
+    @property
+    def absent(self) -> str:
+        return self._reason
+
+    def array(self) -> Array:
+        raise LookupError(self._reason)
+
+
+_NAMES = {np.dtype(name): name for name in dtypes.NATIVE}  # `dtype.name` is slow

@@ -1,0 +1,1 @@
+"""A file in, a model out. Only this package knows a format."""

@@ -1,0 +1,1 @@
+"""A Diff as JSON, text, Markdown or a summary."""
