@@ -50,6 +50,7 @@ class Change(NamedTuple):
     text: str  # "epsilon is 1e-12 here and 0.01 there"; here is A
     error: WeightError | None = None
     hazard: str = ""  # a sentence, when the change is a risk beyond its impact
+    accepted: bool = False  # for a change to the interface; a row is accepted as a whole
 
 
 class WeightPair(NamedTuple):
@@ -123,6 +124,12 @@ class Comparison:
     notes: list[str] = field(default_factory=list)  # how it was compared: "at batch = 1"
     weights_pending: bool = False  # an early result: a later one will have read the weights
     correspondence: Callable[[], list[Correspondence]] = list
+    twins: list[Model] = field(default_factory=list)  # further targets that are identical to `b`
+    stale: list[str] = field(default_factory=list)  # accepted differences that no longer apply
+
+    @property
+    def targets(self) -> list[Model]:
+        return [self.b, *self.twins] if self.b else []
 
     @property
     def impact(self) -> Impact:
@@ -139,7 +146,7 @@ class Comparison:
 
 @dataclass(slots=True, eq=False)
 class Diff:
-    """A base model and a comparison for each target."""
+    """A base model and a comparison for each distinct target."""
 
     models: list[Model]
     comparisons: list[Comparison]

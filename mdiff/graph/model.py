@@ -105,3 +105,4 @@ class Model:
     lineage: Lineage | None = None  # set for a report, which has no graphs
     label: str = ""  # the user's name for it
     source: bytes | None = None  # the serialised model, when it came from memory
+    companions: list[str] = field(default_factory=list)  # files read with it that no `Stored` constant points at
