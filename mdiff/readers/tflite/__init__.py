@@ -1,0 +1,60 @@
+"""TFLite flatbuffers."""
+
+import mmap
+import struct
+from functools import cache
+from pathlib import Path
+
+import tflite
+
+from mdiff.errors import MdiffError
+from mdiff.graph import Model
+from mdiff.readers.files import mapped
+from mdiff.readers.tflite.custom import describe
+from mdiff.readers.tflite.graphs import GraphMaker
+from mdiff.readers.tflite.schema import (
+    UNREAD,
+    Signature,
+    Subgraph,
+    read_op_names,
+    read_signatures,
+    read_subgraph,
+    tables,
+)
+from mdiff.readers.tflite.tensors import Buffers, text
+
+PROVENANCE = {"min_runtime_version", "CONVERSION_METADATA"}
+
+
+def read(path: Path) -> Model:
+    try:
+        return _read(path, mapped(path))
+    except (struct.error, LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        # The generated accessors check nothing, so a wrong offset shows as any of these.
+        raise MdiffError("this TFLite file is cut short or corrupt; copy or convert it again") from error
+
+
+def _read(path: Path, data: mmap.mmap) -> Model:
+    root = tflite.Model.GetRootAs(data)
+    buffers, op_names = Buffers(root, path, data), read_op_names(root)
+
+    @cache
+    def subgraph(index: int) -> Subgraph:
+        if not 0 <= index < root.SubgraphsLength():
+            raise MdiffError(f"it has no subgraph {index}")
+        return read_subgraph(root.Subgraphs(index), op_names, buffers)
+
+    signatures = sorted(read_signatures(root), key=lambda signature: signature.subgraph)
+    if not signatures or signatures[0].subgraph:
+        signatures.insert(0, Signature("main", 0, {}, {}))
+    graphs = {signature.key: GraphMaker(subgraph).make(signature) for signature in signatures}
+    model = Model(str(path), "tflite", "TFLite", graphs, size=len(data))
+    if description := text(root.Description()):
+        model.provenance["description"] = description
+    for entry in tables(root.Metadata, root.MetadataLength()):
+        key = text(entry.Name())
+        home = model.provenance if key in PROVENANCE else model.metadata
+        home[key] = describe(buffers.between(*buffers.span(entry.Buffer())))
+    unread = {node.op for graph in graphs.values() for node in graph.walk() if UNREAD in node.attributes}
+    model.gaps += [f"the options of {op} are newer than the installed TFLite schema" for op in sorted(unread)]
+    return model

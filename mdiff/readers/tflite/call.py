@@ -1,0 +1,134 @@
+"""One operator as a translation sees it: real-valued inputs, options, and somewhere to emit ops."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mdiff.graph import Array, Builder, Dim, Inline, Untranslatable, dtypes
+from mdiff.readers.tflite.schema import OMITTED, Operator
+from mdiff.readers.tflite.tensors import Slot
+
+Results = str | Sequence[str]
+Translation = Callable[["Call"], Results]
+
+# These choose among kernels of one computation, or repeat what the tensors already say.
+REDUNDANT = {
+    *("asymmetric_quantize_inputs", "quantized_bias_type", "pot_scale_int16", "validate_indices"),
+    *("in_data_type", "out_data_type", "output_type", "out_type"),
+    *("depth_multiplier", "values_count", "num", "num_splits"),
+}
+
+
+class Call:
+    def __init__(self, builder: Builder, operator: Operator, slots: Sequence[Slot], names: Sequence[str]) -> None:
+        self.builder = builder
+        self.op, self.ops, self.ints = builder.op, builder.ops, builder.ints
+        self.names = names
+        self.operands = [None if index == OMITTED else slots[index] for index in operator.inputs]
+        self.results = [slots[index] for index in operator.outputs]
+        self._options = operator.options
+        self._used: set[str] = set()
+
+    def run(self, translation: Translation, *, coded: bool = False) -> Sequence[str]:
+        """Emit the op, its fused activation and, unless it works on `coded` values, its outputs' quantisation."""
+        try:
+            found = translation(self)
+            results = [found] if isinstance(found, str) else list(found)
+            if "fused_activation_function" not in self._used:
+                results = [self.activate(self.option("fused_activation_function") or "NONE", x) for x in results]
+            ignored = self._options.keys() - self._used - REDUNDANT
+            if len(results) != len(self.results) or any(self._options[name] for name in ignored):
+                raise Untranslatable
+            return results if coded else [self._quantize(x, slot) for x, slot in zip(results, self.results)]
+        except (LookupError, ValueError, TypeError, ArithmeticError) as error:  # operands that the op cannot take
+            raise Untranslatable from error
+
+    def option(self, name: str) -> Any:
+        """Where an operator has no options table, the runtime zeroes them all."""
+        self._used.add(name)
+        return self._options.get(name, 0)
+
+    def has(self, position: int) -> bool:
+        return position < len(self.operands) and self.operands[position] is not None
+
+    def slot(self, position: int) -> Slot:
+        if (slot := self.operands[position]) is None:
+            raise Untranslatable
+        return slot
+
+    def __getitem__(self, position: int) -> str:
+        """An input, as real numbers."""
+        slot, name = self.slot(position), self.names[position]
+        if slot.quantization is None:
+            return name
+        if slot.dtype == "int64":  # the bias of 16-bit kernels, which `DequantizeLinear` does not take
+            return self.op("Mul", self.cast(name, "float32"), self.number(slot.quantization.scales))
+        return self._convert("DequantizeLinear", name, slot)
+
+    def inputs(self) -> list[str]:
+        return [self[position] for position in range(len(self.operands))]
+
+    def shape(self, position: int) -> tuple[Dim, ...]:
+        if (shape := self.slot(position).shape) is None:
+            raise Untranslatable
+        return shape
+
+    def size(self, position: int, axis: int) -> int:
+        if not isinstance(size := self.shape(position)[axis], int):
+            raise Untranslatable
+        return size
+
+    def is_constant(self, *positions: int) -> bool:
+        return all(self.slot(position).constant is not None for position in positions)
+
+    def array(self, position: int) -> Array:
+        return self.builder.array(self.names[position])
+
+    def integers(self, position: int) -> list[int]:
+        return [int(value) for value in self.array(position).ravel()]
+
+    def vector(self, position: int) -> str:
+        """An input that holds sizes or axes, as the flat int64 tensor that the vocabulary wants."""
+        if self.is_constant(position):
+            return self.ints(self.integers(position))
+        return self.op("Reshape", self.cast(self.names[position], "int64"), self.ints([-1]))
+
+    @property
+    def dtype(self) -> str:
+        """The type that the op computes in."""
+        return "float32" if self.results[0].quantization else self.results[0].dtype
+
+    def number(self, value: Any, dtype: str = "") -> str:
+        return self.builder.constant(value, dtype or self.dtype)
+
+    def cast(self, x: str, dtype: str) -> str:
+        return self.op("Cast", x, to=dtypes.CODES[dtype])
+
+    def transpose(self, x: str, *perm: int) -> str:
+        return self.op("Transpose", x, perm=perm)
+
+    def reshape(self, x: str, *shape: int) -> str:
+        return self.op("Reshape", x, self.ints(shape))
+
+    def activate(self, activation: str, x: str) -> str:
+        match activation:
+            case "NONE":
+                return x
+            case "RELU" | "TANH":
+                return self.op(activation.title(), x)
+        low, high = {"RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}[activation]
+        return self.op("Clip", x, self.number(low), self.number(high))
+
+    def _quantize(self, x: str, slot: Slot) -> str:
+        return self._convert("QuantizeLinear", x, slot) if slot.quantization else x
+
+    def _convert(self, kind: str, x: str, slot: Slot) -> str:
+        assert slot.quantization
+        scales, zero_points, axis = slot.quantization
+        shape = () if len(scales) == 1 else (len(scales),)
+        scale = self.number(np.reshape(scales, shape), "float32")
+        zero_point = Inline(np.array(zero_points, dtypes.holder(slot.dtype)).reshape(shape), slot.dtype)
+        if len(slot.default_shape) == 1:  # converters leave the weight's axis on its bias
+            axis = 0
+        return self.op(kind, x, scale, self.builder.constant(zero_point), **({"axis": axis} if shape else {}))

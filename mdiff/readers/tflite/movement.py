@@ -1,0 +1,194 @@
+"""Ops that move, pick or make values without computing on them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mdiff.graph import Untranslatable
+from mdiff.readers.tflite.call import Call, Results, Translation
+
+END = 2**63 - 1
+MAX_MIRRORED = 1 << 20  # the longest axis for which symmetric padding is spelled out as indices
+
+
+def _reshape(c: Call) -> Results:
+    sizes = c.option("new_shape") or ()
+    if c.has(1) and len(c.slot(1).default_shape) == 1:
+        if not c.is_constant(1):
+            return c.op("Reshape", c[0], c.vector(1))
+        sizes = c.integers(1)
+    return c.op("Reshape", c[0], c.ints(sizes), allowzero=int(0 in sizes))
+
+
+def _squeeze(c: Call) -> Results:
+    axes = c.option("squeeze_dims")
+    return c.op("Squeeze", c[0], *([c.ints(axes)] if axes else []))
+
+
+def _pack(c: Call) -> Results:
+    axis = c.option("axis")
+    return c.op("Concat", *(c.op("Unsqueeze", x, c.ints([axis])) for x in c.inputs()), axis=axis)
+
+
+def _split_evenly(c: Call, x: str, axis: int) -> list[str]:
+    count = len(c.results)
+    return c.ops("Split", count, x, axis=axis, num_outputs=count) if count > 1 else [x]
+
+
+def _unpack(c: Call) -> Results:
+    axis = c.option("axis")
+    return [c.op("Squeeze", part, c.ints([axis])) for part in _split_evenly(c, c[0], axis)]
+
+
+def _split_v(c: Call) -> Results:
+    sizes, (axis,) = c.integers(1), c.integers(2)
+    if -1 in sizes:
+        sizes[sizes.index(-1)] = c.size(0, axis) - sum(sizes) - 1
+    return c.ops("Split", len(c.results), c[0], c.ints(sizes), axis=axis)
+
+
+def _slice(c: Call) -> Results:
+    begin = c.vector(1)
+    if c.is_constant(1, 2):
+        ends = c.ints([END if size < 0 else start + size for start, size in zip(c.integers(1), c.integers(2))])
+    else:
+        size = c.vector(2)
+        ends = c.op("Where", c.op("Less", size, c.ints(0)), c.ints(END), c.op("Add", begin, size))
+    return c.op("Slice", c[0], begin, ends)
+
+
+def _elements(c: Call, position: int) -> Sequence[int | str]:
+    """A vector's entries: numbers if it is constant, else one tensor each."""
+    if c.is_constant(position):
+        return c.integers(position)
+    whole = c.vector(position)
+    return [c.op("Gather", whole, c.ints([index])) for index in range(c.size(3, 0))]
+
+
+def _joined(c: Call, elements: Sequence[int | str]) -> str:
+    if all(isinstance(element, int) for element in elements):
+        return c.ints(elements)
+    return c.op("Concat", *(c.ints([x]) if isinstance(x, int) else x for x in elements), axis=0)
+
+
+def _strided_slice(c: Call) -> Results:
+    """NumPy's indexing, with the kind of each entry given by five bit masks."""
+    strides = c.integers(3)
+    from_start, to_end, ellipsis, new, shrunk = (
+        {entry for entry in range(len(strides)) if c.option(f"{mask}_mask") >> entry & 1}
+        for mask in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+    )
+    cuts: list[tuple[int | str, int | str, int, int]] = []
+    dropped: list[int] = []
+    added: list[int] = []
+    axis = 0
+    for entry, (begin, end, stride) in enumerate(zip(_elements(c, 1), _elements(c, 2), strides, strict=True)):
+        if entry in ellipsis:
+            axis += len(c.shape(0)) - (len(strides) - len(new - ellipsis) - 1)
+            continue
+        if entry in new:
+            added.append(axis - len(dropped) + len(added))
+            continue
+        if entry in shrunk:
+            dropped.append(axis)
+            # A stride that overshoots takes one element, whatever the sign of an index known only at run time.
+            cuts.append((begin, begin + 1 or END, axis, 1) if isinstance(begin, int) else (begin, END, axis, 2**31 - 1))
+        else:
+            first, last = (0, END) if stride > 0 else (-1, -END)
+            cuts.append((first if entry in from_start else begin, last if entry in to_end else end, axis, stride))
+        axis += 1
+    x = c[0]
+    if cuts := [cut for cut in cuts if (*cut[:2], cut[3]) != (0, END, 1)]:
+        x = c.op("Slice", x, *(_joined(c, column) for column in zip(*cuts)))
+    if dropped:
+        x = c.op("Squeeze", x, c.ints(dropped))
+    return c.op("Unsqueeze", x, c.ints(added)) if added else x
+
+
+def _reverse(c: Call) -> Results:
+    axes = c.integers(1)
+    return c.op("Slice", c[0], *map(c.ints, ([-1] * len(axes), [-END] * len(axes), axes, [-1] * len(axes))))
+
+
+def _pads(c: Call) -> str:
+    if c.is_constant(1):
+        return c.ints(c.array(1).T.ravel())
+    return c.reshape(c.transpose(c.cast(c[1], "int64"), 1, 0), -1)
+
+
+def _pad(c: Call) -> Results:
+    return c.op("Pad", c[0], _pads(c), *([c.reshape(c[2])] if c.has(2) else []))
+
+
+def _mirror_pad(c: Call) -> Results:
+    if c.option("mode") != "SYMMETRIC":
+        return c.op("Pad", c[0], _pads(c), mode="reflect")
+    if max(c.integers(1)) <= 1:
+        return c.op("Pad", c[0], _pads(c), mode="edge")
+    x = c[0]
+    for axis, widths in enumerate(c.array(1).tolist()):
+        if any(widths):
+            if not max(widths) <= c.size(0, axis) <= MAX_MIRRORED:
+                raise Untranslatable
+            x = c.op("Gather", x, c.ints(np.pad(np.arange(c.size(0, axis)), widths, "symmetric")), axis=axis)
+    return x
+
+
+def _gather(c: Call) -> Results:
+    axis, batch_dims = c.option("axis"), c.option("batch_dims")
+    if not batch_dims:
+        return c.op("Gather", c[0], c[1], axis=axis)
+    if batch_dims != axis % len(c.shape(0)):
+        raise Untranslatable
+    return c.op("GatherND", c[0], c.op("Unsqueeze", c.cast(c[1], "int64"), c.ints([-1])), batch_dims=batch_dims)
+
+
+def _one_hot(c: Call) -> Results:
+    """A negative index lights nothing here, where `OneHot` would count from the end."""
+    rank = len(c.results[0].default_shape)
+    axis = c.option("axis") % rank
+    classes = c.op("Range", c.ints(0), c.reshape(c.vector(1)), c.ints(1))
+    indices = c.op("Unsqueeze", c.cast(c[0], "int64"), c.ints([axis]))
+    return c.op("Where", c.op("Equal", indices, c.reshape(classes, -1, *[1] * (rank - axis - 1))), c[2], c[3])
+
+
+def _scatter_nd(c: Call) -> Results:
+    zeros = c.op("Expand", c.number(0), c.vector(2))
+    return c.op("ScatterND", zeros, c.cast(c[0], "int64"), c[1], reduction="add")
+
+
+def _reverse_sequence(c: Call) -> Results:
+    return c.op("ReverseSequence", c[0], c.vector(1), batch_axis=c.option("batch_dim"), time_axis=c.option("seq_dim"))
+
+
+TRANSLATIONS: dict[str, Translation] = {
+    "BROADCAST_TO": lambda c: c.op("Expand", c[0], c.vector(1)),
+    "CONCATENATION": lambda c: c.op("Concat", *c.inputs(), axis=c.option("axis")),
+    "EMBEDDING_LOOKUP": lambda c: c.op("Gather", c[1], c[0]),
+    "EXPAND_DIMS": lambda c: c.op("Unsqueeze", c[0], c.vector(1)),
+    "FILL": lambda c: c.op("Expand", c[1], c.vector(0)),
+    "GATHER": _gather,
+    "GATHER_ND": lambda c: c.op("GatherND", c[0], c.cast(c[1], "int64")),
+    "MIRROR_PAD": _mirror_pad,
+    "ONE_HOT": _one_hot,
+    "PACK": _pack,
+    "PAD": _pad,
+    "PADV2": _pad,
+    "RANGE": lambda c: c.op("Range", *c.inputs()),
+    "RANK": lambda c: c.cast(c.op("Size", c.op("Shape", c[0])), c.dtype),
+    "RESHAPE": _reshape,
+    "REVERSE_SEQUENCE": _reverse_sequence,
+    "REVERSE_V2": _reverse,
+    "SCATTER_ND": _scatter_nd,
+    "SHAPE": lambda c: c.cast(c.op("Shape", c[0]), c.dtype),
+    "SLICE": _slice,
+    "SPLIT": lambda c: _split_evenly(c, c[1], c.integers(0)[0]),
+    "SPLIT_V": _split_v,
+    "SQUEEZE": _squeeze,
+    "STRIDED_SLICE": _strided_slice,
+    "TILE": lambda c: c.op("Tile", c[0], c.vector(1)),
+    "TRANSPOSE": lambda c: c.transpose(c[0], *(axis % c.size(1, 0) for axis in c.integers(1))),
+    "UNPACK": _unpack,
+    "WHERE": lambda c: c.transpose(c.op("NonZero", c[0]), 1, 0),
+    "ZEROS_LIKE": lambda c: c.op("Expand", c.number(0), c.op("Shape", c[0])),
+}
