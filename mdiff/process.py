@@ -1,0 +1,34 @@
+"""What makes a Python process quick on graphs of 100,000 nodes."""
+
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+_NEVER = 1 << 30
+
+
+def prepare() -> None:
+    """Settings for a process that is mdiff's own. Must come before NumPy is imported."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads start slowly, and then spin
+    gc.set_threshold(10_000, _NEVER, _NEVER)  # walking the old objects would stall the browser for a second
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Graphs are millions of objects and no garbage: the collector would walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def leave(status: int) -> NoReturn:
+    """End the process without freeing its objects one by one, or waiting for a background task."""
+    sys.stderr.flush()
+    os._exit(status)
