@@ -28,7 +28,7 @@ class Request:
     weights: bool = True
     accept: str | Path | None = None
     ort: Sequence[str] = ()
-    provider: str = "CPUExecutionProvider"
+    provider: str = "cpu"
     scratch: ExitStack = field(default_factory=ExitStack)  # close it when the Diff's weights are no longer needed
 
     def result(self) -> Diff:
@@ -71,6 +71,7 @@ class Request:
             models.append(read(source))
         for model, label in zip(models, self.labels):
             model.label = label
+        models[0].companions += [str(path) for path in (self.accept, self.lineage) if path]
         for level in self.ort:
             from mdiff.readers.optimized import optimize
 

@@ -2,12 +2,14 @@
 
 import gc
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 _NEVER = 1 << 30
+
+_T = TypeVar("_T")
+_kept: list[object] = []
 
 
 def prepare() -> None:
@@ -28,7 +30,12 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def keep(result: _T) -> _T:
+    """Hold the latest result until `leave`, so that no time goes into taking it apart."""
+    _kept[:] = [result]
+    return result
+
+
 def leave(status: int) -> NoReturn:
-    """End the process without freeing its objects one by one, or waiting for a background task."""
-    sys.stderr.flush()
+    """End the process without freeing its objects one by one, or waiting for a thread. Flushes nothing."""
     os._exit(status)

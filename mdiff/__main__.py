@@ -1,0 +1,3 @@
+from mdiff.cli import main
+
+main()

@@ -1,0 +1,158 @@
+"""The command line, parsed. Nothing heavy is imported here, so `--help` is instant."""
+
+import argparse
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from mdiff import __version__
+from mdiff.api import Request
+from mdiff.errors import MdiffError
+
+ORT_LEVELS = ("basic", "extended", "all")
+
+_NO_FILE = ("/dev/null", os.devnull)  # how git names the missing side of an added or deleted file
+_GIT_HASH_AND_MODE = re.compile(r"([0-9a-f]{40,64}|\.) ([0-7]{6}|\.)")
+
+_DESCRIPTION = """\
+Line up ML model graphs layer by layer, and show what differs and whether it matters.
+Reads ONNX, Core ML, TFLite, Qualcomm DLC dumps and onnx2tf lineage reports."""
+
+_EPILOG = """\
+examples:
+  mdiff model.onnx                                 browse one model
+  mdiff model.onnx model.mlpackage                 browse what a conversion did
+  mdiff a.onnx b.tflite --print --filter op:conv   report on the convolutions
+  mdiff a.onnx b.onnx --fail-on behavior,hazard    a check for CI
+  mdiff a.onnx cuda=c.onnx npu=n.csv --summary     one block for each target
+  mdiff a.onnx --ort basic,extended                what ONNX Runtime makes of it
+
+exit status, without the browser:
+  0 no difference   1 a difference   2 trouble
+  3 no difference found, but something could not be compared"""
+
+
+class Arguments(argparse.Namespace):
+    models: list[str]
+    form: str | None  # "text", "markdown" or "summary"
+    json: str | None
+    color: str
+    filter: str
+    theme: str | None
+    fail_on: str | None
+    accept: str | None
+    lineage: str | None
+    ort: list[str]
+    provider: str | None
+    weights: bool
+    git_path: str = ""  # the path in the repository, when git runs mdiff as its external diff
+    lone: str = ""  # "added" or "deleted", when the other side is no file
+
+    def request(self) -> Request:
+        if self.git_path:
+            labels, sources = [self.git_path] * len(self.models), self.models
+        else:
+            pairs = [_split_label(model) for model in self.models]
+            labels, sources = [label for label, _ in pairs], [path for _, path in pairs]
+        return Request(sources, labels, self.lineage, self.weights, self.accept, self.ort, self.provider or "cpu")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise MdiffError(f"{message}; see mdiff --help")
+
+
+def parse(argv: Sequence[str]) -> Arguments:
+    options, from_git = _split_git_call(list(argv))
+    parser = _parser()
+    arguments = parser.parse_intermixed_args(options, Arguments())
+    if from_git:
+        arguments.git_path = from_git[7] if len(from_git) == 9 else from_git[0]
+        arguments.models = [from_git[1], from_git[4]]
+    if len(arguments.models) == 2 and (absent := [model in _NO_FILE for model in arguments.models]).count(True) == 1:
+        arguments.lone = "added" if absent[0] else "deleted"
+        del arguments.models[absent.index(True)]
+    if problem := _contradiction(arguments):
+        parser.error(problem)
+    return arguments
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog="mdiff",
+        usage="mdiff A [[LABEL=]B ...] [options]",
+        description=_DESCRIPTION,
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # a new option must not break a script
+    )
+    parser.add_argument("models", nargs="*", metavar="A B ...", help="the base, and the targets to compare with it")
+    parser.add_argument("--version", action="version", version=f"mdiff {__version__}")
+
+    output = parser.add_argument_group("output (the browser on a terminal, and --print elsewhere)")
+    forms = output.add_mutually_exclusive_group()
+    for flag, form, about in (
+        ("--print", "text", "a report as plain text"),
+        ("--markdown", "markdown", "the same report, for a pull request"),
+        ("--summary", "summary", "a short, stable block for each target"),
+    ):
+        forms.add_argument(flag, dest="form", action="store_const", const=form, help=about)
+    add = output.add_argument
+    add("--json", metavar="PATH", help="write the export; - for standard output")
+    add("--filter", metavar="QUERY", default="", help="only these rows, as in 'op:conv impact:behavior'")
+    add("--color", choices=("auto", "always", "never"), default="auto", help="for --print")
+    add("--theme", metavar="NAME", help="the browser's colours")
+
+    add = parser.add_argument_group("comparing").add_argument
+    add("--lineage", metavar="REPORT", help="use a converter's lineage report as evidence")
+    add("--ort", metavar="LEVELS", type=_levels, default=[], help="add ONNX Runtime's basic,extended,all as targets")
+    add("--provider", metavar="NAME", help="the execution provider for --ort (default: cpu)")
+    add("--no-weights", dest="weights", action="store_false", help="compare structure and settings only")
+
+    add = parser.add_argument_group("checking").add_argument
+    add("--fail-on", metavar="IMPACT[,hazard]", help="status 1 only from layout, precision, unknown or behavior up")
+    add("--accept", metavar="EXPORT.json", help="reviewed differences: shown, but they do not fail")
+    return parser
+
+
+def _contradiction(arguments: Arguments) -> str:
+    if not arguments.models:
+        return "name a model to browse, or two to compare"
+    if arguments.json == "-" and arguments.form:
+        return "--json - and a report cannot share standard output"
+    if arguments.provider and not arguments.ort:
+        return "--provider needs --ort"
+    for flag, value in (("--json", arguments.json), ("--accept", arguments.accept), ("--lineage", arguments.lineage)):
+        if value == "":
+            return f"{flag} needs a path"
+    checks = arguments.fail_on is not None or arguments.accept
+    if checks and len(arguments.models) + len(arguments.ort) == 1 and not arguments.lone:
+        return "--fail-on and --accept need two models to compare"
+    return ""
+
+
+def _levels(text: str) -> list[str]:
+    levels = list(dict.fromkeys(level.strip() for level in text.lower().split(",")))
+    for level in levels:
+        if level not in ORT_LEVELS:
+            raise argparse.ArgumentTypeError(f"'{level}' is not one of {', '.join(ORT_LEVELS)}")
+    return levels
+
+
+def _split_label(argument: str) -> tuple[str, str]:
+    """A file that is really named like "lr=0.1/model.onnx" has no label."""
+    label, _, path = argument.partition("=")
+    if not path or os.path.lexists(argument) or Path(label).name != label:
+        return "", argument
+    return label, os.path.expanduser(path)  # noqa: PTH111 - Path's own raises on an unknown user
+
+
+def _split_git_call(argv: list[str]) -> tuple[list[str], list[str]]:
+    """Git appends the path, then file, hash and mode for each side, and for a rename the new path and a header."""
+    for count in (7, 9):
+        tail = argv[-count:]
+        if len(tail) == count and all(_GIT_HASH_AND_MODE.fullmatch(f"{tail[i]} {tail[i + 1]}") for i in (2, 5)):
+            return argv[:-count], tail
+    return argv, []

@@ -1,0 +1,136 @@
+"""The `mdiff` command."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, NoReturn
+
+from mdiff import process
+from mdiff.arguments import Arguments, parse
+from mdiff.errors import MdiffError
+from mdiff.text import visible
+
+if TYPE_CHECKING:
+    from mdiff.api import Request
+    from mdiff.diffing.result import Diff
+
+_TROUBLE = 2
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def main() -> NoReturn:
+    process.prepare()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job cleans up as Ctrl-C does
+    process.leave(run(sys.argv[1:]))
+
+
+def run(argv: Sequence[str]) -> int:
+    """Do what the arguments ask, and return the exit status."""
+    arguments = Arguments()
+    try:
+        arguments = parse(argv)
+        request = arguments.request()
+        with request.scratch:
+            status = _browse(arguments, request) if _wants_browser(arguments) else _report(arguments, request)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:
+        if os.environ.get("MDIFF_TRACEBACK"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        _complain(f"{arguments.git_path}: {_explain(error)}" if arguments.git_path else _explain(error))
+        status = _TROUBLE
+    return 0 if arguments.git_path else status  # at any other status, git abandons the remaining files
+
+
+def _wants_browser(arguments: Arguments) -> bool:
+    for_a_program = arguments.form or arguments.json or arguments.fail_on is not None or arguments.git_path
+    return not for_a_program and sys.stdout.isatty() and sys.stdin.isatty()
+
+
+def _browse(arguments: Arguments, request: Request) -> int:
+    from mdiff import tui
+
+    return tui.run(request, query=arguments.filter, theme=arguments.theme)
+
+
+def _report(arguments: Arguments, request: Request) -> int:
+    with process.collector_paused():
+        from mdiff.diffing.verdict import Exit, Threshold, exit_status
+
+        threshold = Threshold() if arguments.fail_on is None else Threshold.parse(arguments.fail_on)
+        diff = process.keep(request.result())
+        if arguments.filter:
+            diff = _narrow(diff, arguments.filter)
+        if arguments.json:
+            _export(diff, arguments.json)
+        if arguments.form or not arguments.json:
+            _emit(_render(diff, arguments).encode())
+        return Exit.DIFFERENT if arguments.lone else exit_status(diff, threshold)
+
+
+def _narrow(diff: Diff, query: str) -> Diff:
+    """A word of the query is a mistake only if no target knows it."""
+    from mdiff.diffing.query import select
+
+    comparisons, refusals = [], []
+    for comparison in diff.comparisons:
+        try:
+            rows = select(comparison, query)
+        except MdiffError as refusal:
+            rows = []
+            refusals.append(refusal)
+        note = f"only the {len(rows):,} of {len(comparison.rows):,} rows that match the filter {query}"
+        comparisons.append(replace(comparison, rows=rows, notes=[*comparison.notes, note]))
+    if len(refusals) == len(comparisons):
+        raise refusals[0]
+    return replace(diff, comparisons=comparisons)
+
+
+def _export(diff: Diff, path: str) -> None:
+    from mdiff.reports.export import export
+    from mdiff.reports.files import write_atomically
+
+    if path == "-":
+        _emit(export(diff))
+    else:
+        write_atomically(path, export(diff), diff.models)
+
+
+def _render(diff: Diff, arguments: Arguments) -> str:
+    from mdiff.reports import markdown, plain, report, summary
+
+    if arguments.form == "summary":
+        return summary.summarise(diff, weights=arguments.weights)
+    parts = report.compose(diff, weights=arguments.weights, in_full=bool(arguments.filter), lone=arguments.lone)
+    if arguments.form == "markdown":
+        return markdown.render(parts)
+    automatic = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return plain.render(parts, color=arguments.color == "always" or (arguments.color == "auto" and automatic))
+
+
+def _emit(data: bytes) -> None:
+    """Bytes, so that neither the locale nor the platform's line ends change a report."""
+    try:
+        with suppress(BrokenPipeError):  # the reader has seen enough
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+    except OSError as error:
+        raise MdiffError(f"cannot write to standard output: {error.strerror}") from error
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MdiffError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return f"internal error: {error!r}; set MDIFF_TRACEBACK=1 to see where"
+
+
+def _complain(message: str) -> None:
+    with suppress(OSError):
+        print(f"mdiff: {visible(message)}", file=sys.stderr, flush=True)

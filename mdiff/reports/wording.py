@@ -1,0 +1,93 @@
+"""How the text reports name models, steps and settings."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mdiff.diffing.result import Comparison, Impact, Row, Status
+from mdiff.diffing.verdict import hazards_of, items_of
+from mdiff.graph import Graph, Model, Node, Tensor
+from mdiff.text import counted, some_of
+
+_VERDICTS = {
+    Impact.BEHAVIOR: "Results differ",
+    Impact.UNKNOWN: "Results may differ",
+    Impact.PRECISION: "Equal up to precision",
+    Impact.LAYOUT: "Equal up to layout",
+    Impact.NONE: "The same arithmetic",
+}
+
+
+def verdict(comparison: Comparison) -> str:
+    """As in "Results differ: 1 behavior, 2 hazards, 64 precision". It never claims more than was compared."""
+    items = items_of(comparison)
+    unreviewed = [item for item in items if not item.accepted]
+    impacts = Counter(item.impact for item in unreviewed if not isinstance(item, Row) or item.status != Status.SAME)
+    hazards = sum(bool(hazards_of(item)) for item in unreviewed)
+    accepted = len(items) - len(unreviewed)
+    worst = max(impacts, default=Impact.NONE)
+    headline = _VERDICTS[worst] if impacts else "No difference"
+    if worst < Impact.UNKNOWN:
+        headline += " in what could be compared" if comparison.unchecked else ""
+        headline += ", apart from what was accepted" if accepted else ""
+    counts = [
+        *(f"{impacts[impact]:,} {impact.label}" for impact in (Impact.BEHAVIOR, Impact.UNKNOWN) if impacts[impact]),
+        *([counted(hazards, "hazard")] if hazards else []),
+        *(f"{impacts[impact]:,} {impact.label}" for impact in (Impact.PRECISION, Impact.LAYOUT) if impacts[impact]),
+        *([f"{impacts[Impact.NONE]:,} without effect"] if impacts[Impact.NONE] else []),
+        *([f"{accepted:,} accepted"] if accepted else []),
+    ]
+    return f"{headline}: {', '.join(counts)}" if counts else headline
+
+
+def name_of(model: Model) -> str:
+    return model.label or model.path
+
+
+def nodes_of(model: Model) -> list[Node]:
+    return [node for graph in model.graphs.values() for node in graph.walk()]
+
+
+def about(model: Model) -> str:
+    size = counted(len(model.lineage.records), "record") if model.lineage else counted(len(nodes_of(model)), "node")
+    return f"{model.description}, {size}"
+
+
+def ops_of(row: Row) -> str:
+    """As in "MatMul+Add → linear"."""
+    a, b = _ops(row.a), _ops(row.b)
+    if not (a and b):
+        return f"{a or b} {row.status}"
+    return a if a == b else f"{a} → {b}"
+
+
+def _ops(nodes: Sequence[Node]) -> str:
+    if len(nodes) > 4:
+        return f"{len(nodes)} nodes ({some_of(node.op for node in nodes)})"
+    return "+".join(node.op for node in nodes)
+
+
+def node_name(node: Node) -> str:
+    return node.name or ", ".join(node.outputs)
+
+
+def signature(node: Node) -> str:
+    """The op and the attributes that the file states, as in "Softmax axis=-1"."""
+    return " ".join([node.op, *(f"{key}={spell(value)}" for key, value in sorted(node.attributes.items()))])
+
+
+def spell(value: Any) -> str:
+    match value:
+        case Graph():
+            return "<graph>"
+        case Tensor():
+            return repr(value)
+        case np.ndarray():
+            return spell(value.tolist())
+        case list() | tuple():
+            return f"[{','.join(map(spell, value))}]"
+        case float() if abs(value) < 1e38 and float(np.float32(value)) == value:
+            return str(float(str(np.float32(value))))  # 1e-05, not 9.999999747378752e-06
+    return str(value)
