@@ -80,7 +80,7 @@ class Call:
         return size
 
     def is_constant(self, *positions: int) -> bool:
-        return all(self.slot(position).constant is not None for position in positions)
+        return all(self.builder.tensor(self.names[position]) is not None for position in positions)
 
     def array(self, position: int) -> Array:
         return self.builder.array(self.names[position])

@@ -71,18 +71,15 @@ class GraphMaker:
         if len(arguments) != len(subgraph.inputs):
             raise MdiffError(f"subgraph {index} is called with the wrong number of inputs")
         names = {OMITTED: "", **dict(zip(subgraph.inputs, arguments))}
-        slots = [*subgraph.slots]
-        for at in subgraph.inputs:  # a caller's values replace any that are stored
-            slots[at] = slots[at]._replace(constant=None)
 
         def name_of(at: int) -> str:
             if at not in names:
-                names[at] = self._store(builder.graph, slots[at])
+                names[at] = self._store(builder.graph, subgraph.slots[at])
             return names[at]
 
         with self._inside(index):
             for operator in subgraph.operators:
-                call = Call(builder, operator, slots, [name_of(at) for at in operator.inputs])
+                call = Call(builder, operator, subgraph.slots, [name_of(at) for at in operator.inputs])
                 names.update(zip(operator.outputs, step(call, operator)))
         return [name_of(at) for at in subgraph.outputs]
 
