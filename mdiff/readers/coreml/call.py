@@ -1,0 +1,156 @@
+"""One use of a MIL op, as the translation tables see it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mdiff.graph import Builder, Dim, Tensor, Untranslatable, Value, dtypes
+
+# What a translation raises when a file gives an op arguments of the wrong kind, length or range.
+MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+MAX_SETTING = 64  # a constant of more values is a weight, and is not read on opening
+
+
+class Call:
+    """Hands out arguments as tensors or as settings, and remembers which way each one went."""
+
+    __slots__ = ("builder", "op", "operands", "opset", "results", "settings", "tensors", "unread")
+
+    def __init__(
+        self,
+        builder: Builder,
+        tensors: Mapping[str, Sequence[str]],
+        settings: Mapping[str, Any],
+        results: Sequence[Value] = (Value(),),
+        opset: int = 15,
+    ) -> None:
+        self.builder = builder
+        self.op = builder.op
+        self.tensors = tensors
+        self.settings = settings  # for the arguments that `tensors` lacks
+        self.results = results
+        self.opset = opset
+        self.unread = set(tensors)
+        self.operands: dict[str, None] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.tensors or key in self.settings
+
+    def __getitem__(self, key: str) -> str:
+        """The tensor that an argument names."""
+        (name,) = self.many(key)
+        return name
+
+    def many(self, key: str) -> Sequence[str]:
+        self.unread.discard(key)
+        self.operands[key] = None
+        return self.tensors[key]
+
+    def get(self, key: str, otherwise: Any = None) -> Any:
+        """An argument that must be constant, as a number, a string or a tuple."""
+        if key not in self.tensors:
+            return self.settings.get(key, otherwise)
+        if not self.is_setting(key):
+            raise Untranslatable
+        self.unread.discard(key)
+        return setting(self.constant(key))
+
+    def each(self, key: str) -> list[Any]:
+        """The values of an argument that lists several constants."""
+        self.unread.discard(key)
+        return [self.builder.array(name).item() for name in self.tensors[key]]
+
+    def need(self, key: str) -> Any:
+        if key not in self:
+            raise Untranslatable
+        return self.get(key)
+
+    def choice(self, key: str, options: Mapping[Any, Any]) -> Any:
+        """What a mode is called in the vocabulary. Core ML ignores the case of modes."""
+        mode = self.need(key)
+        return options[mode.lower() if isinstance(mode, str) else mode]
+
+    def ignore(self, *keys: str) -> None:
+        """For arguments that cannot change the result."""
+        self.unread.difference_update(keys)
+
+    def is_setting(self, key: str) -> bool:
+        return key not in self.tensors or is_setting(self.builder.tensor(self.tensors[key][0]))
+
+    def constant(self, key: str) -> Tensor:
+        tensor = self.builder.tensor(self.tensors[key][0])
+        if tensor is None:
+            raise Untranslatable
+        return tensor
+
+    def ints(self, key: str) -> str:
+        """An argument as the int64 tensor that ONNX wants for shapes, axes and indices."""
+        if self.is_setting(key):
+            return self.builder.ints(self.need(key))
+        return self.cast(self[key], "int64")
+
+    def vector(self, key: str) -> str:
+        """A scalar argument as an int64 tensor of one element."""
+        if self.is_setting(key):
+            return self.builder.ints(np.reshape(self.need(key), 1))
+        return self.op("Reshape", self.ints(key), self.builder.ints([1]))
+
+    def like(self, key: str, model: str = "x") -> str:
+        """An optional argument in the type of another; from iOS 17 on, the two may differ."""
+        if key not in self.tensors:
+            return self.number(self.settings[key], model) if key in self.settings else ""
+        own, wanted = self.value(key).dtype, self.value(model).dtype
+        return self.cast(self[key], wanted) if own and wanted and own != wanted else self[key]
+
+    def number(self, values: Any, model: str = "x") -> str:
+        return self.builder.constant(values, self.value(model).dtype or "float32")
+
+    def cast(self, name: str, dtype: str) -> str:
+        return self.op("Cast", name, to=dtypes.CODES[dtype])
+
+    def value(self, key: str = "x") -> Value:
+        return self.builder.value(self.tensors[key][0])
+
+    def shape(self, key: str = "x") -> tuple[Dim, ...]:
+        shape = self.value(key).shape
+        if shape is None:
+            raise Untranslatable
+        return shape
+
+    def rank(self, key: str = "x") -> int:
+        return len(self.shape(key))
+
+    def size(self, axis: int, key: str = "x") -> int:
+        size = self.shape(key)[axis]
+        if not isinstance(size, int):
+            raise Untranslatable
+        return size
+
+    def reshape(self, name: str, shape: Sequence[int]) -> str:
+        return self.op("Reshape", name, self.builder.ints(shape))
+
+    def squeeze(self, name: str, *axes: int) -> str:
+        return self.op("Squeeze", name, self.builder.ints(axes)) if axes else name
+
+    def unsqueeze(self, name: str, *axes: int) -> str:
+        return self.op("Unsqueeze", name, self.builder.ints(axes)) if axes else name
+
+    def slice(self, name: str, axis: int, start: int, end: int) -> str:
+        return self.op("Slice", name, *(self.builder.ints([number]) for number in (start, end, axis)))
+
+
+Translation = Callable[[Call], str | Sequence[str]]
+
+
+def is_setting(tensor: Tensor | None) -> bool:
+    return tensor is not None and not tensor.absent and tensor.size <= MAX_SETTING
+
+
+def setting(tensor: Tensor) -> Any:
+    """A small constant as an attribute. Half precision stays recognisable, so that rounding can be told from change."""
+    values = tensor.array()
+    if not tensor.shape:
+        return values[()] if tensor.dtype == "float16" else values.item()
+    return tuple(values.ravel() if tensor.dtype == "float16" else values.ravel().tolist())

@@ -1,0 +1,93 @@
+"""Finds the file that holds the model, in a package, a compiled folder or a zip of either."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import cast
+
+import orjson
+
+from mdiff.errors import MdiffError
+from mdiff.readers import files
+from mdiff.readers.coreml.call import MISFITS
+from mdiff.readers.coreml.mil.blobs import Folder, inside
+
+ESPRESSO = "a compiled neural network (espresso), which mdiff does not read; pass the .mlmodel it was compiled from"
+
+_USUAL_PLACE = "Data/com.apple.CoreML/model.mlmodel"
+_ALWAYS_ALLOWED_BYTES = 1 << 26  # small files of repetitive text or zeros pack far better than real weights
+
+
+@contextmanager
+def located(path: Path) -> Iterator[Folder]:
+    """The protobuf or the MIL text that a path stands for."""
+    if path.is_dir():
+        yield _in_folder(path)
+        return
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+    if not is_zip:
+        yield path
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check(archive, path.stat().st_size)
+            yield _in_zip(archive)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError) as error:
+        raise MdiffError(f"the zip cannot be unpacked: {error or 'it was cut short'}") from None
+
+
+def folder_of(file: Folder) -> Folder:
+    return cast(Folder, file.parent)
+
+
+def _in_folder(folder: Folder) -> Folder:
+    manifest = folder / "Manifest.json"
+    if manifest.is_file():
+        try:
+            listing = orjson.loads(files.decode_text(manifest.read_bytes()))
+            location = "Data/" + listing["itemInfoEntries"][listing["rootModelIdentifier"]]["path"]
+        except MISFITS:
+            raise MdiffError("Manifest.json is corrupt or names no model") from None
+        if not inside(folder, location).is_file():
+            raise MdiffError(f"the package lacks {location!r}, which its manifest names")
+        return inside(folder, location)
+    for location in ("model.mil", _USUAL_PLACE, "model.mlmodel"):
+        if (folder / location).is_file():
+            return folder / location
+    if (folder / "model.espresso.net").is_file():
+        raise MdiffError(ESPRESSO)
+    if (folder / "model0").is_dir():
+        raise MdiffError(
+            "a compiled pipeline; pass the model it was compiled from, or one stage's folder (model0, ...)"
+        )
+    raise MdiffError("a folder, but neither an .mlpackage nor an .mlmodelc with a model.mil in it")
+
+
+def _check(archive: zipfile.ZipFile, size: int) -> None:
+    members = archive.infolist()
+    unpacked = sum(member.file_size for member in members)
+    if unpacked > min(files.MAX_UNPACKED_BYTES, max(_ALWAYS_ALLOWED_BYTES, size * files.MAX_PACKING_RATIO)):
+        raise MdiffError(f"the zip would unpack to {unpacked >> 20:,} MB, which is past the limit for its size")
+    if any(member.flag_bits & 1 for member in members):
+        raise MdiffError("the zip is encrypted; unpack it and pass the model")
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise MdiffError("the zip uses an unusual compression; unpack it and pass the model")
+
+
+def _in_zip(archive: zipfile.ZipFile) -> Folder:
+    names = [PurePosixPath(name) for name in archive.namelist()]
+    names = [name for name in names if "__MACOSX" not in name.parts and not name.name.startswith("._")]
+    models = [name for name in names if name.suffix in (".mlmodel", ".mil")]
+    if len(models) > 1:
+        raise MdiffError(f"the zip holds {len(models)} models; unpack it and pass one of them")
+    if not models:
+        raise MdiffError(
+            ESPRESSO if any(name.name == "model.espresso.net" for name in names) else "no model in the zip"
+        )
+    found = zipfile.Path(archive, str(models[0]))
+    if not found.is_file():
+        raise MdiffError("the zip's file names are malformed; unpack it and pass the model")
+    return found

@@ -1,0 +1,1 @@
+"""ML Programs: the protobuf and the text both become one `Program`, and that becomes graphs."""

@@ -1,0 +1,119 @@
+"""Slicing, gathering and scattering."""
+
+import numpy as np
+
+from mdiff.graph import Untranslatable
+from mdiff.readers.coreml.call import Call, Translation
+from mdiff.readers.coreml.ops.movement import END
+
+_SCATTER_MODES = {"update": "none", "add": "add", "sub": "add", "mul": "mul", "div": "mul", "max": "max", "min": "min"}
+
+
+def _sliced(c: Call, x: str) -> tuple[str, list[int]]:
+    """NumPy's slicing. A mask leaves a bound open; a squeezed axis takes one index, and is returned to be dropped."""
+    rank = len(c.get("begin")) if c.is_setting("begin") else c.rank()
+    open_begin, open_end, single = (
+        np.array(c.get(key) or [False] * rank, bool) for key in ("begin_mask", "end_mask", "squeeze_mask")
+    )
+    steps = np.where(single, 1, c.get("stride") or [1] * rank)
+    first, last = np.where(steps > 0, 0, -1), np.where(steps > 0, END, -END)
+    squeezed = np.flatnonzero(single).tolist()
+    ints = c.builder.ints
+    if c.is_setting("begin") and c.is_setting("end"):
+        starts = np.where(open_begin, first, c.get("begin"))
+        ends = np.where(single, np.where(starts == -1, END, starts + 1), np.where(open_end, last, c.need("end")))
+        axes = np.flatnonzero((starts != 0) | (ends != END) | (steps != 1))
+        bounds = map(ints, (starts[axes], ends[axes], axes, steps[axes]))
+        return c.op("Slice", x, *bounds) if axes.size else x, squeezed
+    begin = c.op("Where", c.builder.constant(open_begin), ints(first), c.ints("begin"))
+    end = c.op("Where", c.builder.constant(open_end), ints(last), c.ints("end"))
+    if squeezed:
+        after = c.op("Where", c.op("Equal", begin, ints(-1)), ints(END), c.op("Add", begin, ints(1)))
+        end = c.op("Where", c.builder.constant(single), after, end)
+    return c.op("Slice", x, begin, end, ints(range(rank)), ints(steps)), squeezed
+
+
+def _slice_by_index(c: Call) -> str:
+    sliced, squeezed = _sliced(c, c["x"])
+    return c.squeeze(sliced, *squeezed)
+
+
+def _slice_by_size(c: Call) -> str:
+    x, begin, size, ints = c["x"], c.ints("begin"), c.ints("size"), c.builder.ints
+    begin = c.op("Where", c.op("Less", begin, ints(0)), c.op("Add", begin, c.op("Shape", x)), begin)
+    return c.op("Slice", x, begin, c.op("Where", c.op("Less", size, ints(0)), ints(END), c.op("Add", begin, size)))
+
+
+def _slice_update(c: Call) -> str:
+    """Slices a tensor of positions, and scatters to those."""
+    x, ints = c["x"], c.builder.ints
+    shape = c.op("Shape", x)
+    positions, _ = _sliced(c, c.op("Reshape", c.op("Range", ints(0), c.op("Size", x), ints(1)), shape))
+    return c.op(
+        "Reshape", c.op("ScatterElements", *(c.reshape(part, [-1]) for part in (x, positions, c["update"]))), shape
+    )
+
+
+def _indices(c: Call, accepted: str = "int32") -> str:
+    c.ignore("validate_indices")
+    return c["indices"] if c.value("indices").dtype in (accepted, "int64") else c.cast(c["indices"], "int64")
+
+
+def _gather(c: Call) -> str:
+    x, indices, axis, batch_dims = c["x"], _indices(c), c.get("axis"), c.get("batch_dims")
+    if not batch_dims:
+        return c.op("Gather", x, indices, axis=axis)
+    if axis % c.rank() != batch_dims:
+        raise Untranslatable
+    return c.op("GatherND", x, c.unsqueeze(_indices(c, "int64"), -1), batch_dims=batch_dims)
+
+
+def _scatter_with(c: Call, kind: str, data: str, indices: str, **attrs: int) -> str:
+    updates = c["updates"]
+    if inverse := {"sub": "Neg", "div": "Reciprocal"}.get(c.get("mode").lower()):
+        updates = c.op(inverse, updates)
+    return c.op(kind, data, indices, updates, reduction=c.choice("mode", _SCATTER_MODES), **attrs)
+
+
+def _scatter(c: Call) -> str:
+    data, axis = c["data"], c.get("axis") % c.rank("data")
+    indices = c.reshape(_indices(c), [-1] + [1] * (c.rank("data") - axis - 1))
+    spread = c.op("Expand", indices, c.op("Shape", c["updates"]))
+    return _scatter_with(c, "ScatterElements", data, spread, axis=axis)
+
+
+def _one_hot(c: Call) -> str:
+    indices, dtype = _indices(c, "int64"), c.results[0].dtype or "float32"
+    values = c.builder.constant([c.get("off_value"), c.get("on_value")], "float32")
+    return c.cast(c.op("OneHot", indices, c.ints("one_hot_vector_size"), values, axis=c.get("axis")), dtype)
+
+
+def _range(c: Call) -> str:
+    bounds = [c[key] for key in ("start", "end", "step")]
+    if c.value("start").dtype == "float16":  # which ONNX's Range does not take
+        return c.cast(c.op("Range", *(c.cast(bound, "float32") for bound in bounds)), "float16")
+    return c.op("Range", *bounds)
+
+
+def _sliding_windows(c: Call) -> str:
+    x, size, ints = c["x"], c.need("size"), c.builder.ints
+    limit = c.op("Sub", c.op("Gather", c.op("Shape", x), c.ints("axis")), ints(size - 1))
+    starts = c.unsqueeze(c.op("Range", ints(0), limit, c.ints("stride")), 1)
+    return c.op("Gather", x, c.op("Add", starts, c.op("Range", ints(0), ints(size), ints(1))), axis=c.need("axis"))
+
+
+TRANSLATIONS: dict[str, Translation] = {
+    "gather": _gather,
+    "gather_along_axis": lambda c: c.op("GatherElements", c["x"], _indices(c), axis=c.get("axis")),
+    "gather_nd": lambda c: c.op("GatherND", c["x"], _indices(c, "int64"), batch_dims=c.get("batch_dims")),
+    "non_zero": lambda c: c.cast(c.op("Transpose", c.op("NonZero", c["x"]), perm=(1, 0)), "int32"),
+    "one_hot": _one_hot,
+    "range_1d": _range,
+    "scatter": _scatter,
+    "scatter_along_axis": lambda c: _scatter_with(c, "ScatterElements", c["data"], _indices(c), axis=c.get("axis")),
+    "scatter_nd": lambda c: _scatter_with(c, "ScatterND", c["data"], _indices(c, "int64")),
+    "slice_by_index": _slice_by_index,
+    "slice_by_size": _slice_by_size,
+    "slice_update": _slice_update,
+    "sliding_windows": _sliding_windows,
+}
