@@ -1,7 +1,21 @@
-"""A diff of ML model graphs, across formats."""
+"""A diff of ML model graphs, across formats. These names are the public API; the modules beside them are not."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from mdiff.errors import MdiffError
 
+if TYPE_CHECKING:
+    from mdiff.library import Impact, Result, diff
+
 __version__ = "0.1.0"
 
-__all__ = ["MdiffError", "__version__"]
+__all__ = ["Impact", "MdiffError", "Result", "__version__", "diff"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        """Load the engine at first use, so that the command starts at once."""
+        if name not in __all__:
+            raise AttributeError(f"module 'mdiff' has no attribute {name!r}")
+        return getattr(import_module("mdiff.library"), name)

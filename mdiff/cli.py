@@ -74,20 +74,12 @@ def _report(arguments: Arguments, request: Request) -> int:
 
 
 def _narrow(diff: Diff, query: str) -> Diff:
-    """A word of the query is a mistake only if no target knows it."""
-    from mdiff.diffing.query import select
+    from mdiff.diffing.query import select_each
 
-    comparisons, refusals = [], []
-    for comparison in diff.comparisons:
-        try:
-            rows = select(comparison, query)
-        except MdiffError as refusal:
-            rows = []
-            refusals.append(refusal)
-        note = f"only the {len(rows):,} of {len(comparison.rows):,} rows that match the filter {query}"
-        comparisons.append(replace(comparison, rows=rows, notes=[*comparison.notes, note]))
-    if len(refusals) == len(comparisons):
-        raise refusals[0]
+    comparisons = []
+    for whole, rows in zip(diff.comparisons, select_each(diff.comparisons, query)):
+        note = f"only the {len(rows):,} of {len(whole.rows):,} rows that match the filter: {query}"
+        comparisons.append(replace(whole, rows=rows, notes=[*whole.notes, note]))
     return replace(diff, comparisons=comparisons)
 
 

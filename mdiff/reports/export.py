@@ -1,4 +1,4 @@
-"""The JSON export. Its form is published in export.schema.json."""
+"""The JSON export. Its form is published in mdiff/export.schema.json."""
 
 import math
 from collections import Counter

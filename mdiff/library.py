@@ -1,0 +1,88 @@
+"""mdiff for Python programs: `mdiff.diff` and its result."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mdiff.api import Request
+from mdiff.diffing.result import Change, Diff, Impact, Row
+from mdiff.diffing.verdict import Exit, Threshold, exit_status
+from mdiff.reports import plain, report, wording
+from mdiff.reports.export import export
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+__all__ = ["Impact", "Result", "diff"]
+
+AnyPath = str | os.PathLike[str]
+
+
+class Result:
+    """One comparison. As a string it is the report that `--print` gives."""
+
+    def __init__(self, whole: Diff) -> None:
+        self._diff = whole
+        (self._comparison,) = whole.comparisons
+
+    @property
+    def impact(self) -> Impact:
+        """The highest among the rows and the interface, accepted ones included."""
+        return self._comparison.impact
+
+    @property
+    def rows(self) -> Sequence[Row]:
+        """Every step of both models, producers first."""
+        return self._comparison.rows
+
+    @property
+    def interface(self) -> Sequence[Change]:
+        """Changes to inputs, outputs and metadata."""
+        return self._comparison.interface
+
+    @property
+    def unchecked(self) -> Sequence[str]:
+        """What could not be compared."""
+        return self._comparison.unchecked
+
+    def passes(self, fail_on: str = "none") -> bool:
+        """Whether `--fail-on` would give status 0: nothing at that impact or above, and nothing left unchecked."""
+        return exit_status(self._diff, Threshold.parse(fail_on)) == Exit.SAME
+
+    def to_json(self) -> str:
+        """The export, as `--json` writes it."""
+        return export(self._diff).decode()
+
+    def __str__(self) -> str:
+        return plain.render(report.compose(self._diff))
+
+    def __repr__(self) -> str:
+        return f"<mdiff.Result: {wording.verdict(self._comparison)}>"
+
+
+def diff(
+    a: AnyPath | ModelProto,
+    b: AnyPath | ModelProto,
+    *,
+    weights: bool = True,
+    lineage: AnyPath | None = None,
+    accept: AnyPath | None = None,
+) -> Result:
+    """Compare two models, each a path or an `onnx.ModelProto`. Raises `MdiffError` for an input that is at fault.
+
+    The options are the command's `--no-weights`, `--lineage` and `--accept`.
+    """
+    lineage_path, accept_path = (None if path is None else Path(path) for path in (lineage, accept))
+    return Result(Request([_source(a), _source(b)], weights=weights, lineage=lineage_path, accept=accept_path).result())
+
+
+def _source(model: AnyPath | ModelProto) -> Path | bytes:
+    if isinstance(model, str | os.PathLike):
+        return Path(model)
+    if not hasattr(model, "opset_import"):
+        raise TypeError(f"expected a path or an onnx.ModelProto, not {type(model).__name__}")
+    serialised: bytes = model.SerializeToString()
+    return serialised
