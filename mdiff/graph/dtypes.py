@@ -10,6 +10,7 @@ BY_CODE = (
     *("", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool", "float16", "float64"),
     *("uint32", "uint64", "complex64", "complex128", "bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"),
     *("float8_e5m2fnuz", "uint4", "int4", "float4_e2m1fn", "float8_e8m0fnu", "uint2", "int2"),
+    *("float6_e2m3fn", "float6_e3m2fn"),
 )
 CODES = {name: code for code, name in enumerate(BY_CODE)}
 
@@ -24,6 +25,8 @@ FLOATS = {
     "float8_e5m2": (2.0**-3, 2.0**-16, 57344.0),
     "float8_e5m2fnuz": (2.0**-3, 2.0**-17, 57344.0),
     "float8_e8m0fnu": (2.0**-1, 2.0**-127, 2.0**127),
+    "float6_e2m3fn": (2.0**-4, 2.0**-3, 7.5),
+    "float6_e3m2fn": (2.0**-3, 2.0**-4, 28.0),
     "float4_e2m1fn": (2.0**-2, 0.5, 6.0),
 }
 INTEGERS = {f"{sign}int{width}": width for sign in ("", "u") for width in (1, 2, 3, 4, 6, 8, 16, 32, 64)}
