@@ -9,7 +9,7 @@ from mdiff.errors import MdiffError
 from mdiff.graph import Absent, Shape, Stored, Tensor, dtypes
 
 MAX_NESTING = 30  # bodies inside bodies, functions inside functions, brackets inside brackets
-MAX_NODES = 2_000_000  # after functions are inlined
+MAX_NODES = 1_000_000  # after functions are inlined
 MAX_RANK = 32
 MAX_ELEMENTS = 2**36  # in one constant
 MAX_EXPANDED_ELEMENTS = 2**28  # in a constant that takes far more memory than file, such as a sparse one

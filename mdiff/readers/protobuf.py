@@ -81,7 +81,7 @@ def _slim(descriptor: Any, data: Bytes, start: int, end: int, bulk: Collection[s
     """The message between `start` and `end`, with a note in place of each large bulk field."""
     if depth > _MAX_DEPTH:
         raise MdiffError(_CORRUPT)
-    pieces = []
+    pieces: list[bytes] = []
     for tag, field_start, payload, field_end in fields(data, start, end):
         if field_end > end:
             raise MdiffError(_CORRUPT if depth else _CUT_SHORT)

@@ -1,0 +1,141 @@
+"""A GraphProto becomes a `Graph`."""
+
+from collections import Counter
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mdiff.errors import MdiffError
+from mdiff.graph import Builder, Graph, Node, Op, Port, Tensor, Value
+from mdiff.graph.vocabulary import DEFAULTS
+from mdiff.readers.files import MAX_NESTING
+from mdiff.readers.onnx import scopes
+from mdiff.readers.onnx.attributes import Body, attribute_value, constant_value
+from mdiff.readers.onnx.call import Call, Inference, Translation
+from mdiff.readers.onnx.functions import Functions, Opsets, domain_of
+from mdiff.readers.onnx.order import captured, runnable_order
+from mdiff.readers.onnx.tensors import TensorReader, value_of
+from mdiff.readers.onnx.translations import translation_for
+
+
+@dataclass(slots=True)
+class _Form:
+    """All that follows from a node's op and attributes. Thousands of nodes share a few dozen of these."""
+
+    kind: str
+    opsets: Opsets
+    attributes: Mapping[str, Any]
+    defaults: Mapping[str, Any]
+    complete: Mapping[str, Any]
+    translation: Translation | None
+    captures: list[str] | None  # None without bodies
+
+
+class GraphReader:
+    def __init__(self, tensors: TensorReader, functions: Functions) -> None:
+        self._tensors, self._functions = tensors, functions
+        self._forms: dict[tuple[Any, ...], _Form] = {}
+        self._values: dict[bytes, Value] = {}
+
+    def read(self, proto: Any, opsets: Opsets, outer: Inference | None = None, depth: int = 0) -> Graph:
+        if depth > MAX_NESTING:
+            raise MdiffError(f"its bodies are nested deeper than the limit of {MAX_NESTING}")
+        graph = self._borders(proto)
+        nodes, forms = self._nodes(proto, opsets, graph.constants)
+        given = {"", *graph.constants, *(port.tensor for port in graph.inputs)}
+        _check_names(graph, nodes, given, outside := set(captured(proto) if outer else ()))
+        needs = [[*n.inputs, *form.captures] if form.captures else n.inputs for n, form in zip(nodes, forms)]
+
+        inference = Inference(Builder(graph, outer.builder if outer else None), outer)
+        for position in runnable_order(nodes, needs, given | outside):
+            node, form = nodes[position], forms[position]
+            if form.captures is not None:
+                node.attributes = {
+                    name: self.read(value.proto, form.opsets, inference, depth + 1) if type(value) is Body else value
+                    for name, value in node.attributes.items()
+                }
+                form = replace(form, complete={**form.defaults, **node.attributes})
+            if form.translation:
+                Call(node, form.kind, form.opsets.get("", 1), inference).translate(form.translation)
+            else:
+                node.meaning = [Op(form.kind, node.inputs, node.outputs, form.complete)]
+                graph.nodes.append(node)
+        return graph
+
+    def _borders(self, proto: Any) -> Graph:
+        """A graph with everything but its nodes. An input that has an initializer is a constant."""
+        dense, sparse = self._tensors.dense, self._tensors.sparse
+        constants = {tensor.name: dense(tensor) for tensor in proto.initializer}
+        constants |= {tensor.values.name: sparse(tensor) for tensor in proto.sparse_initializer}
+        inputs = [Port(info.name, info.name, self._value(info)) for info in proto.input if info.name not in constants]
+        outputs = [Port(info.name, info.name, self._value(info)) for info in proto.output]
+        values = {info.name: self._value(info) for info in proto.value_info if info.name not in constants}
+        values |= {port.tensor: port.value for port in (*outputs, *inputs) if port.value.dtype}
+        return Graph(str(proto.name), [], inputs, outputs, constants, values)
+
+    def _value(self, info: Any) -> Value:
+        key = info.type.SerializeToString()
+        return self._values.get(key) or self._values.setdefault(key, value_of(info.type))
+
+    def _nodes(self, graph: Any, opsets: Opsets, constants: dict[str, Tensor]) -> tuple[list[Node], list[_Form]]:
+        """The nodes in file order, as yet without meaning. `Constant` nodes go to the constants."""
+        nodes, forms = [], []
+        for run, versions in self._functions.inline(graph.node, opsets):
+            opset = versions.get("")
+            for proto in run:
+                op, domain, name, outputs = proto.op_type, proto.domain, proto.name, proto.output[:]
+                if op == "Constant" and not domain_of(domain) and len(outputs) == 1:
+                    constants[outputs[0]] = constant_value(proto, self._tensors)
+                    continue
+                key = (op, domain, opset, *[attribute.SerializeToString() for attribute in proto.attribute[:]])
+                form = self._forms.get(key) or self._forms.setdefault(key, self._form(proto, versions))
+                if type(name) is not str or type(op) is not str:
+                    name, op = _text(name), _text(op)
+                node = Node(name, op, proto.input[:], outputs, form.attributes, defaults=form.defaults)
+                _trace_origin(node, proto)
+                nodes.append(node)
+                forms.append(form)
+        return nodes, forms
+
+    def _form(self, proto: Any, opsets: Opsets) -> _Form:
+        attributes = {_text(item.name): attribute_value(item, self._tensors) for item in proto.attribute}
+        domain = _text(domain_of(proto.domain))
+        if not domain and "" not in opsets:
+            raise MdiffError("it uses ONNX's own ops but names no opset for them; it may have been cut short")
+        kind, translation = translation_for(domain, _text(proto.op_type), opsets.get("", 1))
+        defaults = {name: value for name, value in DEFAULTS.get(kind, {}).items() if name not in attributes}
+        bodies = [value.proto for value in attributes.values() if type(value) is Body]
+        captures = [name for body in bodies for name in captured(body)] if bodies else None
+        return _Form(kind, opsets, attributes, defaults, defaults | attributes, translation, captures)
+
+
+def _text(name: str | bytes) -> str:
+    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+
+
+def _trace_origin(node: Node, proto: Any) -> None:
+    if entries := proto.metadata_props:
+        notes = {entry.key: entry for entry in entries}
+        if scopes.STAMPS_KEY in notes:
+            node.stamps = tuple(_text(notes[scopes.STAMPS_KEY].value).split(", "))
+        if scopes.NAMESPACE_KEY in notes:
+            node.scope = scopes.scope_from_namespace(_text(notes[scopes.NAMESPACE_KEY].value))
+            return
+    if "/" in node.name:
+        node.scope = scopes.scope_from_name(node.name)
+    elif node.outputs and "/" in (output := _text(node.outputs[0])):
+        node.scope = scopes.scope_from_name(output)
+
+
+def _check_names(graph: Graph, nodes: list[Node], given: Set[str], outside: Set[str]) -> None:
+    """Each tensor has one source, and each output has any."""
+    names = [*given, *(name for node in nodes for name in node.outputs if name)]
+    distinct = set(names)
+    if len(distinct) < len(names):
+        raise MdiffError(f"tensor {Counter(names).most_common(1)[0][0]!r} is produced more than once")
+    if bytes in map(type, distinct):
+        raise MdiffError("a tensor's name is not valid UTF-8; the file is corrupt")
+    for port in graph.outputs:
+        if not port.tensor or (port.tensor not in distinct and port.tensor not in outside):
+            raise MdiffError(f"nothing produces the output {port.name!r}")

@@ -1,0 +1,297 @@
+"""What ONNX's own ops meant before opset 23 and mean after it, said in opset 23."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mdiff.graph import Inline, Untranslatable
+from mdiff.graph.schemas import onnx_schema
+from mdiff.graph.vocabulary import OPSET
+from mdiff.readers.onnx.call import Call, Translation
+
+_NAMES = """
+    Abs Acos Acosh Add AffineGrid And ArgMax ArgMin Asin Asinh Atan Atanh Attention AveragePool BatchNormalization
+    Bernoulli BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor BlackmanWindow Cast CastLike Ceil Celu
+    CenterCropPad Clip Col2Im Compress Concat ConcatFromSequence Constant ConstantOfShape Conv ConvInteger
+    ConvTranspose Cos Cosh CumSum DFT DeformConv DepthToSpace DequantizeLinear Det Div Dropout DynamicQuantizeLinear
+    Einsum Elu Equal Erf Exp Expand EyeLike Flatten Floor GRU Gather GatherElements GatherND Gelu Gemm
+    GlobalAveragePool GlobalLpPool GlobalMaxPool Greater GreaterOrEqual GridSample GroupNormalization HammingWindow
+    HannWindow HardSigmoid HardSwish Hardmax Identity If ImageDecoder InstanceNormalization IsInf IsNaN LRN LSTM
+    LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax Loop LpNormalization LpPool MatMul MatMulInteger
+    Max MaxPool MaxRoiPool MaxUnpool Mean MeanVarianceNormalization MelWeightMatrix Min Mish Mod Mul Multinomial Neg
+    NegativeLogLikelihoodLoss NonMaxSuppression NonZero Not OneHot Optional OptionalGetElement OptionalHasElement Or
+    PRelu Pad Pow QLinearConv QLinearMatMul QuantizeLinear RMSNormalization RNN RandomNormal RandomNormalLike
+    RandomUniform RandomUniformLike Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax
+    ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare RegexFullMatch Relu Reshape Resize ReverseSequence
+    RoiAlign RotaryEmbedding Round STFT Scan ScatterElements ScatterND Selu SequenceAt SequenceConstruct
+    SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap Shape Shrink Sigmoid Sign Sin Sinh Size
+    Slice Softmax SoftmaxCrossEntropyLoss Softplus Softsign SpaceToDepth Split SplitToSequence Sqrt Squeeze
+    StringConcat StringNormalizer StringSplit Sub Sum Tan Tanh TfIdfVectorizer ThresholdedRelu Tile TopK Transpose
+    Trilu Unique Unsqueeze Where Xor
+"""
+STANDARD = frozenset(_NAMES.split())
+
+
+def _moved_to_inputs(*names: str) -> Translation:
+    """For lists of integers that once were attributes, and now follow the first input in this order."""
+
+    def translate(call: Call) -> Sequence[str]:
+        moved = [call.take(name, None) for name in names]
+        return call.forward(call.kind, *call.inputs(1), *("" if item is None else call.ints(item) for item in moved))
+
+    return translate
+
+
+def _without(*names: str) -> Translation:
+    def translate(call: Call) -> Sequence[str]:
+        call.ignore(*names)
+        return call.forward(call.kind, *call.node.inputs)
+
+    return translate
+
+
+def _with_defaults(**defaults: Any) -> Translation:
+    return lambda call: call.forward(call.kind, *call.node.inputs, **{k: call.take(k, v) for k, v in defaults.items()})
+
+
+def _added_later(**neutral: Any) -> Translation:
+    def translate(call: Call) -> Sequence[str]:
+        call.expect(**neutral)
+        return call.forward(call.kind, *call.node.inputs)
+
+    return translate
+
+
+def _inexpressible(call: Call) -> str:
+    raise Untranslatable
+
+
+def _flattening(call: Call) -> str:
+    """Softmax and its kin worked on all axes from `axis` on, taken as one."""
+    (x,), axis = call.inputs(1), call.take("axis", 1)
+    shape = call.builder.value(x).shape
+    if axis == -1 or (shape is not None and axis == len(shape) - 1):
+        return call.op(call.kind, x, axis=axis)
+    # Keeping the leading axes apart leaves both reshapes with nothing to do when `axis` is the last.
+    if 0 <= axis < 32:
+        merged = call.ints([0] * axis + [-1])
+    else:
+        merged = call.op("Concat", call.op("Shape", x, end=axis), call.ints([-1]), axis=0)
+    return call.op("Reshape", call.op(call.kind, call.op("Reshape", x, merged)), call.op("Shape", x))
+
+
+def _aligned_at(call: Call, axis: int, a: str, b: str) -> str:
+    """`b` with so many trailing axes of one that its first axis meets `axis` of `a`."""
+    covered = call.op("Shape", call.op("Shape", b))
+    trailing = call.op("Sub", call.op("Shape", call.op("Shape", a, start=axis)), covered)
+    ones = call.op("Expand", call.ints([1]), trailing)
+    return call.op("Reshape", b, call.op("Concat", call.op("Shape", b), ones, axis=0))
+
+
+def _explicit_broadcast(call: Call) -> str:
+    (a, b), broadcast, axis = call.inputs(2), call.take("broadcast", 0), call.take("axis", None)
+    return call.op(call.kind, a, _aligned_at(call, axis, a, b) if broadcast and axis is not None else b)
+
+
+def _prelu_per_channel(call: Call) -> str:
+    x, slope = call.inputs(2)
+    shape = call.value(slope).shape
+    per_channel = shape is not None and len(shape) == 1 and shape != (1,)
+    return call.op("PRelu", x, _aligned_at(call, 1, x, slope) if per_channel else slope)
+
+
+def _batch_normalization(call: Call) -> str:
+    """More outputs than one meant training, and leave the node untranslated."""
+    inputs = call.inputs(5)
+    call.ignore("is_test")
+    if not call.take("spatial", 1) and call.rank(inputs[1]) != 1:
+        raise Untranslatable
+    return call.forward(call.kind, *inputs)[0]
+
+
+def _group_normalization(call: Call) -> Sequence[str]:
+    """Scale and bias were per group."""
+    (x, *per_group), groups = call.inputs(3), call.take("num_groups")
+    repeats = call.op("Div", call.op("Shape", x, start=1, end=2), call.ints([groups]))
+    columns = [call.op("Expand", call.op("Unsqueeze", values, call.ints([1])), repeats) for values in per_group]
+    return call.forward(call.kind, x, *(call.op("Reshape", c, call.ints([-1])) for c in columns), num_groups=groups)
+
+
+def _cast_by_name(call: Call) -> Sequence[str]:
+    to = call.take("to")
+    code = onnx_schema().TensorProto.DataType.Value(to) if isinstance(to, str) else to
+    return call.forward("Cast", *call.inputs(1), to=code)
+
+
+def _clip(call: Call) -> Sequence[str]:
+    (x,), bounds = call.inputs(1), [call.take("min", None), call.take("max", None)]
+    return call.forward("Clip", x, *("" if bound is None else call.like(bound, x) for bound in bounds))
+
+
+def _dft(call: Call) -> Sequence[str]:
+    return call.forward("DFT", *call.inputs(2), call.ints(call.take("axis", 1)))
+
+
+def _dropout(call: Call) -> Sequence[str]:
+    x, _, training = call.inputs(3)
+    if training and ((mode := call.builder.tensor(training)) is None or mode.absent or mode.array().any()):
+        return call.forward("Dropout", *call.node.inputs)
+    call.ignore("ratio", "seed", "is_test")
+    if not call.wants(1):
+        return [x]
+    mask = call.op("ConstantOfShape", call.op("Shape", x), value=Inline(np.array([True])))
+    return [x, mask if call.opset >= 10 else call.op("CastLike", mask, x)]
+
+
+def _grid_sample(call: Call) -> Sequence[str]:
+    return call.forward("GridSample", *call.inputs(2), mode=str(call.take("mode", "bilinear")).removeprefix("bi"))
+
+
+def _pad(call: Call) -> Sequence[str]:
+    (x,), pads, value = call.inputs(1), call.take("pads" if call.opset > 1 else "paddings"), call.take("value", 0.0)
+    return call.forward("Pad", x, call.ints(pads), call.like(value, x) if value else "")
+
+
+def _split(call: Call) -> Sequence[str]:
+    (x, sizes), listed = call.inputs(2), call.take("split", None)
+    if sizes or listed:
+        return call.forward("Split", x, sizes or call.ints(listed))
+    return call.forward("Split", x, num_outputs=len(call.node.outputs))
+
+
+def _top_k(call: Call) -> Sequence[str]:
+    return call.forward("TopK", *call.inputs(1), call.ints([call.take("k")]))
+
+
+def _resize_by(call: Call, x: str, scales: str, mode: str, rounding: str = "floor") -> str:
+    rounds = {"nearest_mode": rounding} if mode == "nearest" else {}
+    return call.op("Resize", x, "", scales, mode=mode, coordinate_transformation_mode="asymmetric", **rounds)
+
+
+def _upsample(call: Call) -> str:
+    x, scales = call.inputs(2)
+    if not scales:
+        listed = call.take("scales") if call.opset >= 7 else (1, 1, call.take("height_scale"), call.take("width_scale"))
+        scales = call.builder.constant(listed, "float32")
+    return _resize_by(call, x, scales, str(call.take("mode", "nearest")).removeprefix("bi"))
+
+
+def _resize_10(call: Call) -> str:
+    """Its nearest neighbour is the one below on axes that grow, and the one above on axes that shrink."""
+    (x, scales), mode = call.inputs(2), call.take("mode", "nearest")
+    known = call.builder.array(scales) if call.builder.tensor(scales) else None
+    if mode != "nearest" or (known is not None and (known >= 1).all()):
+        return _resize_by(call, x, scales, mode)
+    if known is not None and (known <= 1).all():
+        return _resize_by(call, x, scales, mode, "ceil")
+    one = call.builder.constant(1, "float32")
+    shrunk = _resize_by(call, x, call.op("Min", scales, one), mode, "ceil")
+    return _resize_by(call, shrunk, call.op("Max", scales, one), mode)
+
+
+def _resize(call: Call) -> Sequence[str]:
+    """An empty tensor stood for an omitted input, and exporters still write it."""
+    x, *optional = call.inputs(4)
+    return call.forward("Resize", x, *("" if call.builder.value(name).shape == (0,) else name for name in optional))
+
+
+def _attention(call: Call) -> Sequence[str]:
+    call.expect(left_window_size=-1, right_window_size=-1)
+    return call.forward("Attention", *call.inputs(6))
+
+
+def _swish(call: Call, x: str) -> str:
+    return call.op("Mul", x, call.op("Sigmoid", call.scaled(x, call.take("alpha", 1.0))))
+
+
+def _gated(call: Call, activation: Any) -> str:
+    gate, x = call.inputs(2)
+    return call.op("Mul", activation(call, gate), x)
+
+
+def _log1p(call: Call) -> str:
+    (x,) = call.inputs(1)
+    return call.op("Log", call.op("Add", x, call.like(1, x)))
+
+
+def _expm1(call: Call) -> str:
+    (x,) = call.inputs(1)
+    return call.op("Sub", call.op("Exp", x), call.like(1, x))
+
+
+def _image_scaler(call: Call) -> str:
+    (x,) = call.inputs(1)
+    scaled, bias = call.scaled(x, call.take("scale", 1.0)), call.take("bias", None)
+    return call.add(scaled, call.like(np.reshape(bias, (-1, 1, 1)), x) if bias else "")
+
+
+def _affine(call: Call) -> str:
+    (x,) = call.inputs(1)
+    return call.op("Add", call.scaled(x, call.take("alpha", 1.0)), call.like(call.take("beta", 0.0), x))
+
+
+def _before(opset: int) -> range:
+    return range(opset)
+
+
+def _since(opset: int) -> range:
+    return range(opset, 2**63)
+
+
+_ALWAYS = _since(0)
+_REDUCTIONS = " ".join(name for name in STANDARD if name.startswith("Reduce") and name != "ReduceSum")
+
+# Ops, the opsets in which they differ from the vocabulary, and their translation there. The first match counts.
+_CHANGES: list[tuple[str, range, Translation]] = [
+    ("Add And Div Equal Greater Less Mul Or Pow Sub Xor", _before(7), _explicit_broadcast),
+    (_REDUCTIONS, _before(18), _moved_to_inputs("axes")),
+    ("ReduceSum Squeeze Unsqueeze", _before(13), _moved_to_inputs("axes")),
+    ("Reshape", _before(5), _moved_to_inputs("shape")),
+    ("Slice", _before(10), _moved_to_inputs("starts", "ends", "axes")),
+    ("Softmax LogSoftmax Hardmax", _before(13), _flattening),
+    ("BatchNormalization", _before(14), _batch_normalization),
+    ("Cast", _before(6), _cast_by_name),
+    ("Clip", _before(11), _clip),
+    ("Concat", _before(4), _with_defaults(axis=1)),
+    ("DFT", _before(20), _dft),
+    ("Dropout", _ALWAYS, _dropout),
+    ("Gemm", _before(7), _without("broadcast")),
+    ("GridSample", _before(20), _grid_sample),
+    ("GroupNormalization", _before(21), _group_normalization),
+    ("GRU LSTM RNN", _before(7), _without("output_sequence")),
+    ("LpPool GlobalLpPool", _before(2), _inexpressible),
+    ("Pad", _before(11), _pad),
+    ("PRelu", _before(7), _prelu_per_channel),
+    ("Resize", _before(11), _resize_10),
+    ("Resize", _ALWAYS, _resize),
+    ("RoiAlign", _before(16), _with_defaults(coordinate_transformation_mode="output_half_pixel")),
+    ("Scan", _before(9), _inexpressible),
+    ("Scatter", _ALWAYS, lambda call: call.forward("ScatterElements", *call.inputs(3))),
+    ("Selu", _before(6), _with_defaults(alpha=1.6732, gamma=1.0507)),
+    ("Split", _before(18), _split),
+    ("Tile", _before(6), _inexpressible),
+    ("TopK", _before(10), _top_k),
+    ("Upsample", _ALWAYS, _upsample),
+    (" ".join(STANDARD), _before(6), _without("consumed_inputs")),
+    # Experimental ops that were withdrawn.
+    ("Affine", _ALWAYS, _affine),
+    ("ImageScaler", _ALWAYS, _image_scaler),
+    # Newer than the vocabulary.
+    ("Attention", _since(OPSET + 1), _attention),
+    ("Cast CastLike", _since(24), _added_later(round_mode="up")),
+    ("Expm1", _ALWAYS, _expm1),
+    ("GeGLU", _ALWAYS, partial(_gated, activation=lambda call, gate: call.forward("Gelu", gate)[0])),
+    ("HammingWindow", _since(29), _inexpressible),
+    ("Log1p", _ALWAYS, _log1p),
+    ("MeanVarianceNormalization", _since(29), _added_later(epsilon=1e-9)),
+    ("Range", _since(27), _added_later(stash_type=1)),
+    ("SpaceToDepth", _since(28), _added_later(mode="DCR")),
+    ("SwiGLU", _ALWAYS, partial(_gated, activation=_swish)),
+    ("Swish", _ALWAYS, lambda call: _swish(call, *call.inputs(1))),
+]
+
+
+def upgrade_for(op: str, opset: int) -> Translation | None:
+    return next((translate for ops, opsets, translate in _CHANGES if opset in opsets and op in ops.split()), None)

@@ -1,0 +1,31 @@
+"""What exporters and rewriters record about a node's origin."""
+
+import re
+from functools import lru_cache
+
+from mdiff.readers.onnx.opsets import STANDARD
+
+STAMPS_KEY = "pkg.onnxscript.rewriter.rule_name"
+NAMESPACE_KEY = "namespace"
+
+_DOT_BEFORE_NAME = re.compile(r"\.(?!\d)")
+
+
+def scope_from_name(name: str) -> str:
+    """TorchScript and TensorFlow name a node by its path: "/layers.2/mlp/fc1/MatMul"."""
+    return _without_ops(name.rpartition("/")[0])
+
+
+def scope_from_namespace(namespace: str) -> str:
+    """torch.export lists the modules around an op: ": Net/layers.2: Block/layers.2.mlp: Mlp/linear_3: aten.linear"."""
+    innermost = namespace.rpartition("/")[0].rpartition("/")[2]
+    return _DOT_BEFORE_NAME.sub("/", innermost.partition(":")[0])
+
+
+@lru_cache(maxsize=1024)
+def _without_ops(path: str) -> str:
+    """ONNX Runtime names a fusion below the node that it replaces: "/mlp/fc1/MatMul/MatMulAddFusion"."""
+    parts = path.split("/")
+    if path.startswith("/"):
+        parts = parts[: next((i for i, part in enumerate(parts) if part.partition("_")[0] in STANDARD), None)]
+    return "/".join(filter(None, parts))
