@@ -1,0 +1,115 @@
+"""One op as a translation sees it: real-valued inputs, parameters, and somewhere to emit ops."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mdiff.graph import UNSTATED, Absent, Builder, Encoding, Inline, Node, Shape, Untranslatable, dtypes
+
+Results = str | Sequence[str]
+Translation = Callable[["Call"], Results]
+
+# Per quantised tensor: its one encoding, one for each channel, or none where the dump leaves them out.
+Encodings = Mapping[str, Sequence[Encoding]]
+
+
+class Call:
+    def __init__(self, builder: Builder, node: Node, encodings: Encodings) -> None:
+        self.builder, self.node, self._encodings = builder, node, encodings
+        self.op, self.ops, self.ints = builder.op, builder.ops, builder.ints
+        self.used: set[str] = set()
+
+    def run(self, translation: Translation) -> Sequence[str]:
+        try:
+            found = translation(self)
+            results = zip([found] if isinstance(found, str) else found, self.node.outputs, strict=True)
+            return [self._convert("QuantizeLinear", x, name) for x, name in results]
+        except (LookupError, ValueError, TypeError, ArithmeticError) as error:  # parameters that the op cannot take
+            raise Untranslatable from error
+
+    def get(self, key: str, default: Any = UNSTATED) -> Any:
+        """A parameter, with truth values as numbers."""
+        self.used.add(key)
+        value = self.node.attributes.get(key, default)
+        return int(value) if isinstance(value, bool) else value
+
+    def real(self, key: str) -> float | str:
+        return UNSTATED if (value := self.get(key)) == UNSTATED else float(value)
+
+    def integer(self, key: str) -> int | str:
+        return UNSTATED if (value := self.get(key)) == UNSTATED else int(value)
+
+    def integers(self, key: str) -> tuple[int, ...] | str:
+        return UNSTATED if self.get(key) == UNSTATED else self.need(key)
+
+    def need(self, key: str) -> tuple[int, ...]:
+        """A parameter without which the op cannot be written, flattened."""
+        return tuple(np.asarray(self.get(key), np.int64).ravel().tolist())
+
+    def decode(self, key: str, codes: Mapping[Any, str]) -> str:
+        """What a code means. An unknown one stays unused, and so is reported."""
+        return codes[self.get(key)] if self.node.attributes.get(key) in codes else UNSTATED
+
+    def __getitem__(self, position: int) -> str:
+        """An input, as real numbers."""
+        name = self.node.inputs[position]
+        return self._convert("DequantizeLinear", name, name)
+
+    def inputs(self, start: int = 0) -> list[str]:
+        return [self[position] for position in range(start, len(self.node.inputs))]
+
+    def is_shaped(self, position: int) -> bool:
+        return self.builder.value(self.node.inputs[position]).shape is not None
+
+    def shape(self, position: int) -> Shape:
+        return self._shape(self.node.inputs[position])
+
+    def result_shape(self, position: int = 0) -> Shape:
+        return self._shape(self.node.outputs[position])
+
+    def real_dtype(self, name: str) -> str:
+        return "float32" if name in self._encodings else self.builder.value(name).dtype or "float32"
+
+    def number(self, value: float | str) -> str:
+        dtype = self.real_dtype(self.node.outputs[0])
+        if value == UNSTATED:
+            return self.builder.constant(Absent(dtype, (), NOT_IN_DUMP))
+        with np.errstate(over="ignore"):
+            return self.builder.constant(Inline(np.array(float(value), dtypes.holder(dtype)), dtype))
+
+    def cast(self, x: str, position: int = 0) -> str:
+        """To the type of an output."""
+        return self.op("Cast", x, to=dtypes.CODES[self.real_dtype(self.node.outputs[position])])
+
+    def transpose(self, x: str, *perm: int) -> str:
+        return self.op("Transpose", x, perm=perm)
+
+    def weight(self, position: int, *perm: int) -> str:
+        """A weight in the vocabulary's order of axes. Old dumps give it no shape, so there is nothing to order."""
+        return self.transpose(self[position], *perm) if self.is_shaped(position) else self[position]
+
+    def reshape(self, x: str, shape: Sequence[int]) -> str:
+        return self.op("Reshape", x, self.ints(shape))
+
+    def _shape(self, name: str) -> Shape:
+        return tuple(map(int, self.builder.value(name).shape))  # type: ignore[arg-type]
+
+    def _convert(self, kind: str, x: str, name: str) -> str:
+        if (encodings := self._encodings.get(name)) is None:
+            return x
+        dtype, shape, _ = self.builder.value(name)
+        # A bias and a fully connected weight have their output channels first, a filter has them last.
+        axis = 0 if self.node.op == "FullyConnected" or not shape else len(shape) - 1
+        if len(encodings) > 1 and not (shape and shape[axis] == len(encodings)):
+            encodings = ()
+        if not encodings:
+            unknown = (self.builder.constant(Absent(each, (), NOT_IN_DUMP)) for each in ("float32", dtype))
+            return self.op(kind, x, *unknown)
+        size = (len(encodings),) if encodings[1:] else ()
+        scale = self.builder.constant(np.reshape([it.scale for it in encodings], size), "float32")
+        zero = Inline(np.array([it.zero_point for it in encodings], dtypes.holder(dtype)).reshape(size), dtype)
+        return self.op(kind, x, scale, self.builder.constant(zero), **({"axis": axis} if size else {}))
+
+
+NOT_IN_DUMP = "a DLC dump holds no weight values"
