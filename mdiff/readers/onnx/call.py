@@ -111,8 +111,7 @@ class Call:
         while inputs and not inputs[-1]:
             inputs = inputs[:-1]
         self._defaults |= {name: value for name, value in DEFAULTS.get(kind, {}).items() if name not in attrs}
-        outputs = self.builder.ops(kind, len(self.node.outputs), *inputs, **self.rest() | attrs)
-        return outputs
+        return self.builder.ops(kind, len(self.node.outputs), *inputs, **self.rest() | attrs)
 
     def rank(self, name: str) -> int:
         if (shape := self.value(name).shape) is None:
