@@ -1,5 +1,6 @@
 """A diff of ML model graphs, across formats. These names are the public API; the modules beside them are not."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = ["Impact", "MdiffError", "Result", "__version__", "diff"]
+
+# ONNX Runtime reports on each model that it loads to its maker, unless it finds this when it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if not TYPE_CHECKING:
 
