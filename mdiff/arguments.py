@@ -67,7 +67,7 @@ class _Parser(argparse.ArgumentParser):
 def parse(argv: Sequence[str]) -> Arguments:
     options, from_git = _split_git_call(list(argv))
     parser = _parser()
-    arguments = parser.parse_intermixed_args(options, Arguments())
+    arguments = parser.parse_intermixed_args(_attach_queries(options), Arguments())
     if from_git:
         arguments.git_path = from_git[7] if len(from_git) == 9 else from_git[0]
         arguments.models = [from_git[1], from_git[4]]
@@ -147,6 +147,12 @@ def _split_label(argument: str) -> tuple[str, str]:
     if not path or os.path.lexists(argument) or Path(label).name != label:
         return "", argument
     return label, os.path.expanduser(path)  # noqa: PTH111 - Path's own raises on an unknown user
+
+
+def _attach_queries(argv: list[str]) -> list[str]:
+    """A negated query such as -op:conv would be taken for an option."""
+    words = iter(argv)
+    return [f"{word}={next(words, '')}" if word == "--filter" else word for word in words]
 
 
 def _split_git_call(argv: list[str]) -> tuple[list[str], list[str]]:

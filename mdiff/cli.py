@@ -25,7 +25,9 @@ _INTERRUPTED = 128 + signal.SIGINT
 
 def main() -> NoReturn:
     process.prepare()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job cleans up as Ctrl-C does
+    for number in signal.Signals:  # a cancelled job and a closed terminal clean up as Ctrl-C does
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     process.leave(run(sys.argv[1:]))
 
 
