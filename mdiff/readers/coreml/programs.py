@@ -1,7 +1,6 @@
 """ML Programs as models, from a package's protobuf or from compiled text."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import orjson
 
@@ -11,20 +10,9 @@ from mdiff.readers import files
 from mdiff.readers.coreml import interface
 from mdiff.readers.coreml.call import MISFITS
 from mdiff.readers.coreml.interface import Feature
-from mdiff.readers.coreml.mil import protobuf
 from mdiff.readers.coreml.mil.blobs import Blobs, Folder
 from mdiff.readers.coreml.mil.program import Program
 from mdiff.readers.coreml.mil.translate import translate
-
-
-def fill_from_protobuf(model: Model, spec: Any, blobs: Blobs) -> None:
-    declared = {function.name: function for function in spec.description.functions}
-
-    def features(name: str) -> Iterable[Feature]:
-        description = declared.get(name, spec.description)
-        return map(interface.from_protobuf, [*description.input, *description.output])
-
-    _fill(model, protobuf.parse(spec.mlProgram, blobs), spec.description.defaultFunctionName, features)
 
 
 def fill_from_text(model: Model, source: str, blobs: Blobs, folder: Folder) -> None:
@@ -43,12 +31,12 @@ def fill_from_text(model: Model, source: str, blobs: Blobs, folder: Folder) -> N
             feature.color_space = listed.get(feature.name, feature).color_space
         return (listed | flexible).values()
 
-    _fill(model, program, default, features)
+    fill(model, program, default, features)
     if any(not port.value.dtype for graph in model.graphs.values() for port in graph.inputs):
         model.gaps.append("The MIL text has lost its types, so shapes and dtypes are not known.")
 
 
-def _fill(model: Model, program: Program, default: str, features: Callable[[str], Iterable[Feature]]) -> None:
+def fill(model: Model, program: Program, default: str, features: Callable[[str], Iterable[Feature]]) -> None:
     if not program.functions:
         raise MdiffError("the program has no function")
     model.description = "ML Program"

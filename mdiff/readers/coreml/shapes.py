@@ -1,6 +1,8 @@
 """Shapes for files that state none: neural networks, and MIL text that lost its types."""
 
 from mdiff.graph import Builder, Graph, Op, Value
+from mdiff.graph.runtime import infer_op
+from mdiff.readers.coreml.call import is_setting
 
 
 class InferringBuilder(Builder):
@@ -29,11 +31,9 @@ class InferringBuilder(Builder):
     def _infer(self, op: Op) -> None:
         if all(name in self._inferred or self._known(name).shape is not None for name in op.outputs):
             return
-        from mdiff.graph.runtime import infer_op
-
         values = [self._known(name) for name in op.inputs]
         small = [self.tensor(name) for name in op.inputs]
-        constants = [tensor.array() if tensor and not tensor.absent and tensor.size <= 64 else None for tensor in small]
+        constants = [tensor.array() if tensor and is_setting(tensor) else None for tensor in small]
         for name, value in zip(op.outputs, infer_op(op, values, constants)):
             if value.shape is None and op.kind == "Transpose":
                 value = value._replace(shape=(None,) * len(op.attrs["perm"]))

@@ -89,7 +89,7 @@ def _blockwise(c: Call, data: Tensor, scale: Tensor, offset: Tensor | None = Non
 
     def decode() -> Array:
         codes = data.array().astype(np.float32) - (0 if offset is None else _spread(offset.array(), data.shape))
-        return (codes * _spread(scale.array(), data.shape)).astype(dtypes.holder(scale.dtype))
+        return np.asarray(codes * _spread(scale.array(), data.shape), dtypes.holder(scale.dtype))
 
     def slack() -> Array:
         step = np.abs(_spread(scale.array(), data.shape))

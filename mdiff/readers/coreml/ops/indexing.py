@@ -11,10 +11,9 @@ _SCATTER_MODES = {"update": "none", "add": "add", "sub": "add", "mul": "mul", "d
 
 def _sliced(c: Call, x: str) -> tuple[str, list[int]]:
     """NumPy's slicing. A mask leaves a bound open; a squeezed axis takes one index, and is returned to be dropped."""
-    rank = len(c.get("begin")) if c.is_setting("begin") else c.rank()
-    open_begin, open_end, single = (
-        np.array(c.get(key) or [False] * rank, bool) for key in ("begin_mask", "end_mask", "squeeze_mask")
-    )
+    masks = ("begin_mask", "end_mask", "squeeze_mask")
+    rank = next((len(c.get(key)) for key in ("begin", *masks) if key in c and c.is_setting(key)), 0) or c.rank()
+    open_begin, open_end, single = (np.array(c.get(key) or [False] * rank, bool) for key in masks)
     steps = np.where(single, 1, c.get("stride") or [1] * rank)
     first, last = np.where(steps > 0, 0, -1), np.where(steps > 0, END, -END)
     squeezed = np.flatnonzero(single).tolist()

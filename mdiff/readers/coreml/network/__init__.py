@@ -1,0 +1,1 @@
+"""Neural networks, the format that came before ML Programs."""

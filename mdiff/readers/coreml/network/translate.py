@@ -1,0 +1,227 @@
+"""A neural network becomes a graph."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mdiff.errors import MdiffError
+from mdiff.graph import Builder, Graph, Node, Port, Untranslatable, Value, dtypes
+from mdiff.readers import files
+from mdiff.readers.coreml import interface, parameters
+from mdiff.readers.coreml.call import MISFITS
+from mdiff.readers.coreml.interface import Feature
+from mdiff.readers.coreml.network import arithmetic, movement, recurrent, weighted, weights
+from mdiff.readers.coreml.network.borders import Border, border
+from mdiff.readers.coreml.network.layer import Layer, LayerTranslation
+from mdiff.readers.coreml.shapes import InferringBuilder
+
+TRANSLATIONS: dict[str, LayerTranslation] = {
+    kind: translation
+    for module in (arithmetic, movement, recurrent, weighted)
+    for kind, translation in module.TRANSLATIONS.items()
+}
+_COLOR_BIASES = {"RGB": ("red", "green", "blue"), "BGR": ("blue", "green", "red")}
+
+
+def translate(network: Any, description: Any, file: Path | None, outer: Builder | None = None) -> Graph:
+    inputs, outputs = ([*map(interface.from_protobuf, side)] for side in (description.input, description.output))
+    scope = _Scope("main", _Shared(file), outer)
+    for feature in inputs:
+        edge = scope.shared.borders[scope.define(feature.name)] = border(feature, network)
+        scope.graph.inputs.append(Port(feature.name, feature.name, edge.value))
+        scope.graph.values[feature.name] = edge.value
+    for preprocessing in network.preprocessing:
+        scope.preprocess(preprocessing, inputs)
+    scope.run(network, {feature.name: border(feature, network) for feature in outputs if feature.value.dtype})
+    if hasattr(network, "labelProbabilityLayerName"):
+        scope.classify(network, description)
+    for feature in outputs:
+        tensor = scope.resolve(feature.name, "an output")
+        edge = scope.shared.borders.get(tensor, Border(feature.value))
+        scope.graph.outputs.append(Port(feature.name, tensor, edge.value))
+    scope.graph.ordered = False
+    return scope.graph
+
+
+@dataclass(slots=True)
+class _Shared:
+    """What all scopes of a network have in common."""
+
+    file: Path | None
+    borders: dict[str, Border] = field(default_factory=dict)  # of the tensors that are kept as the caller sees them
+    writes: Counter[str] = field(default_factory=Counter)
+
+
+class _Scope:
+    """A network or a nested one. A blob may be written again, and each further version is a tensor "name@2"."""
+
+    def __init__(
+        self, name: str, shared: _Shared, outer: Builder | None, blobs: ChainMap[str, str] | None = None
+    ) -> None:
+        self.graph = Graph(name)
+        self.shared = shared
+        self._builder = InferringBuilder(self.graph, outer)
+        self._blobs: ChainMap[str, str] = ChainMap() if blobs is None else blobs.new_child()
+
+    def define(self, blob: str) -> str:
+        self.shared.writes[blob] += 1
+        self._blobs[blob] = blob if self.shared.writes[blob] == 1 else f"{blob}@{self.shared.writes[blob]}"
+        return self._blobs[blob]
+
+    def resolve(self, blob: str, reader: str) -> str:
+        if blob not in self._blobs:
+            raise MdiffError(f"{reader} reads {blob!r}, which nothing before it defines")
+        return self._blobs[blob]
+
+    def run(self, network: Any, exits: dict[str, Border]) -> None:
+        for layer in network.layers:
+            kind = layer.WhichOneof("layer")
+            if kind is None:
+                raise MdiffError(f"the layer {layer.name!r} is of no known kind; the file is corrupt or too new")
+            params = getattr(layer, kind)
+            if kind in ("loadConstant", "loadConstantND") and len(layer.output) == 1:
+                shape = (1, 1, *params.shape) if kind == "loadConstant" else tuple(params.shape)
+                self.graph.constants[self.define(layer.output[0])] = weights.tensor(
+                    params.data, self.shared.file, shape
+                )
+            elif kind in ("branch", "loop"):
+                self._add_control_flow(layer, kind, params)
+            else:
+                self._add(layer.name, kind, params, layer.input, layer.output, TRANSLATIONS.get(kind), exits)
+
+    def preprocess(self, message: Any, inputs: list[Feature]) -> None:
+        kind = message.WhichOneof("preprocessor")
+        images = [feature for feature in inputs if feature.color_space and message.featureName in ("", feature.name)]
+        if not kind or not images:
+            return
+
+        def scale(layer: Layer) -> str:
+            colors = _COLOR_BIASES.get(images[0].color_space, ("gray",))
+            biases = [getattr(layer.params, f"{color}Bias") for color in colors]
+            scaled = layer.mil("linear_activation", alpha=layer.params.channelScale or 1, beta=0)
+            return layer.op("Add", scaled, layer.number([[[bias]] for bias in biases])) if any(biases) else str(scaled)
+
+        def subtract_mean(layer: Layer) -> str:
+            mean = layer.reshape(layer.number(layer.params.meanImage[:]), [layer.size(axis) for axis in (-3, -2, -1)])
+            return layer.op("Sub", layer["x"], mean)
+
+        blob = [images[0].name]
+        self._add(
+            f"{blob[0]}.{kind}",
+            kind,
+            getattr(message, kind),
+            blob,
+            blob,
+            scale if kind == "scaler" else subtract_mean,
+            {},
+        )
+
+    def classify(self, network: Any, description: Any) -> None:
+        blobs = [
+            network.labelProbabilityLayerName
+            or next((blob for layer in network.layers[-1:] for blob in layer.output), "")
+        ]
+        outputs = [name for name in (description.predictedFeatureName, description.predictedProbabilitiesName) if name]
+        self._add(
+            "classify",
+            "classify",
+            getattr(network, network.WhichOneof("ClassLabels") or "stringClassLabels"),
+            blobs,
+            outputs,
+            None,
+            {},
+        )
+
+    def _add(
+        self,
+        name: str,
+        kind: str,
+        params: Any,
+        reads: Sequence[str],
+        writes: Sequence[str],
+        translation: LayerTranslation | None,
+        exits: dict[str, Border],
+    ) -> None:
+        inputs = [self.resolve(blob, f"the layer {name!r}") for blob in reads]
+        outputs = [self.define(blob) for blob in writes]
+        described = dict(parameters.columns([params]))
+        node = Node(
+            name, kind, inputs, outputs, {key: value for key, value in described.items() if not _is_message(value)}
+        )
+
+        def meaning() -> list[str]:
+            if translation is None:
+                raise Untranslatable
+            try:
+                layer = Layer(self._builder, params, [*map(self._blob, inputs)], len(outputs), self.shared.file)
+                results = translation(layer)
+                results = [results] if isinstance(results, str) else results
+                results = [
+                    exits[blob].leave(self._builder, result) if blob in exits else result
+                    for blob, result in zip(writes, results, strict=True)
+                ]
+            except MISFITS:
+                raise Untranslatable from None
+            except MdiffError as error:
+                raise MdiffError(f"in the layer {name!r}, {error}") from None
+            node.inputs = inputs + layer.weights
+            self.shared.borders |= {tensor: exits[blob] for blob, tensor in zip(writes, outputs) if blob in exits}
+            return results
+
+        self._builder.add(node, meaning, lambda: parameters.literal(self._builder, node, self._with_weights(described)))
+
+    def _blob(self, tensor: str) -> str:
+        """A tensor as the layers see it."""
+        if tensor in self.shared.borders:
+            return self.shared.borders[tensor].enter(self._builder, tensor)
+        constant = self._builder.tensor(tensor)
+        return Border(Value(constant.dtype)).enter(self._builder, tensor) if constant else tensor
+
+    def _with_weights(self, described: dict[str, Any]) -> dict[str, Any]:
+        """Weights as they are stored, with whatever says how they are quantised."""
+        found: dict[str, Any] = {}
+        for key, value in described.items():
+            if _is_message(value):
+                found[key] = weights.tensor(value, self.shared.file)
+                found.update(parameters.columns([value.quantization], f"{key}.quantization."))
+            else:
+                found[key] = value
+        return found
+
+    def _add_control_flow(self, layer: Any, kind: str, params: Any) -> None:
+        """Whatever the nested networks write is the node's outputs."""
+        if len(self._blobs.maps) > files.MAX_NESTING:
+            raise MdiffError(f"networks nest more than {files.MAX_NESTING} levels deep")
+        inputs = [self.resolve(blob, f"the layer {layer.name!r}") for blob in layer.input]
+        attributes = {key: value for key, value in parameters.columns([params]) if not _is_message(value)}
+        bodies: dict[str, _Scope] = {}
+        blobs = self._blobs
+        for key in ("ifBranch", "elseBranch") if kind == "branch" else ("conditionNetwork", "bodyNetwork"):
+            body = bodies[key] = _Scope(key, self.shared, self._builder, blobs)
+            body.run(getattr(params, key), {})
+            blobs = body._blobs if kind == "loop" else blobs  # a loop's body sees what its condition wrote
+        written = sorted({blob for body in bodies.values() for blob in body._blobs.maps[0]})
+        if kind == "branch":
+            written = [blob for blob in written if all(blob in body._blobs for body in bodies.values())]
+        for body in bodies.values():
+            body.graph.outputs = [Port(blob, body._blobs[blob], Value()) for blob in written if blob in body._blobs]
+        graphs = [body.graph for body in bodies.values()]
+        node = Node(layer.name, kind, inputs, [self.define(blob) for blob in written], attributes)
+
+        def meaning() -> list[str]:
+            if kind == "loop" or len(inputs) != 1:
+                raise Untranslatable
+            condition = self._builder.op("Cast", inputs[0], to=dtypes.CODES["bool"])
+            return self._builder.ops("If", len(written), condition, then_branch=graphs[0], else_branch=graphs[1])
+
+        self._builder.add(
+            node, meaning, lambda: parameters.literal(self._builder, node, attributes | dict(zip(bodies, graphs)))
+        )
+
+
+def _is_message(value: Any) -> bool:
+    return hasattr(value, "DESCRIPTOR")

@@ -1,0 +1,87 @@
+"""A layer's weights: float32, float16, or codes of 1 to 8 bits with a scale or a table."""
+
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdiff.errors import MdiffError
+from mdiff.graph import Array, Decoded, Inline, Shape, Stored, Tensor, dtypes
+from mdiff.readers import files, protobuf
+from mdiff.readers.coreml import palettes
+
+_DTYPES = {"floatValue": "float32", "float16Value": "float16", "rawValue": "uint8", "int8RawValue": "int8"}
+BULK = {f"CoreML.Specification.WeightParams.{field}" for field in _DTYPES}
+
+
+def tensor(message: Any, file: Path | None, shape: Shape | None = None, channel_axis: int = 0) -> Tensor:
+    """The file gives no shape, so it is the layer's to say. Without one, the stored values are taken as they lie."""
+    stored = _stored(message, file)
+    if shape is None:
+        return stored
+    files.check_shape(shape)
+    if stored.dtype in dtypes.FLOATS:
+        if stored.size != prod(shape):
+            raise MdiffError(f"{stored.size:,} weights do not fill the shape {list(shape)}")
+        return _shaped(stored, shape)
+    return _quantised(stored, message.quantization, shape, channel_axis)
+
+
+def _stored(message: Any, file: Path | None) -> Tensor:
+    for field, span in protobuf.stepped_over(message).items():
+        if file and field in _DTYPES:
+            return files.stored(_DTYPES[field], (span.length * 8 // dtypes.BITS[_DTYPES[field]],), file, span.offset)
+    for field, dtype in _DTYPES.items():
+        if values := getattr(message, field):
+            if isinstance(values, bytes):
+                return Inline(dtypes.decode(values, dtype, len(values) * 8 // dtypes.BITS[dtype]))
+            return Decoded(dtype, (len(values),), lambda: np.asarray(values, dtype))  # noqa: B023
+    return Inline(np.zeros(0, np.float32))
+
+
+def _shaped(flat: Tensor, shape: Shape) -> Tensor:
+    if isinstance(flat, Stored):
+        return Stored(flat.dtype, shape, flat.path, flat.offset)
+    return Decoded(flat.dtype, shape, flat.array)
+
+
+def _quantised(packed: Tensor, how: Any, shape: Shape, channel_axis: int) -> Tensor:
+    width, count = how.numberOfBits, prod(shape)
+    if not 1 <= width <= 8 or packed.size != (count * width + 7) // 8:
+        raise MdiffError(f"{packed.size:,} bytes of {width}-bit weights do not fill the shape {list(shape)}")
+
+    def codes() -> Array:
+        if width == 8:
+            return packed.array().reshape(shape)
+        bits = np.unpackbits(packed.array().view(np.uint8), count=count * width)  # highest bit first, unlike in MIL
+        return np.reshape(np.packbits(bits.reshape(count, width), axis=1) >> 8 - width, shape)
+
+    if how.HasField("lookupTableQuantization"):
+        table = np.array(how.lookupTableQuantization.floatValue, np.float32).reshape(1, -1, 1)
+        if table.size != 1 << width:
+            raise MdiffError(f"a table of {table.size} values does not fit {width}-bit weights")
+        return Decoded(
+            "float32",
+            shape,
+            lambda: palettes.look_up(table, codes().ravel()),
+            storage=f"{width}-bit palette",
+            nbytes=packed.size + table.nbytes,
+            slack=lambda: palettes.look_up(palettes.reach(table), codes().ravel()).reshape(shape),
+        )
+    linear = how.linearQuantization
+    scale, bias = (_per_channel(values, shape, channel_axis) for values in (linear.scale, linear.bias or [0]))
+    return Decoded(
+        "float32",
+        shape,
+        lambda: codes() * scale + bias,
+        storage=packed.dtype.replace("8", str(width)),
+        nbytes=packed.size + scale.nbytes + bias.nbytes,
+        slack=lambda: np.abs(scale) / 2 + (np.abs(scale) * (1 << width) + np.abs(bias)) * np.finfo(np.float32).eps,
+    )
+
+
+def _per_channel(values: Any, shape: Shape, channel_axis: int) -> Array:
+    if len(values) not in (1, *shape[channel_axis : channel_axis + 1]):
+        raise MdiffError(f"{len(values)} quantisation scales do not fit weights of shape {list(shape)}")
+    return np.array(values, np.float32).reshape([-1 if axis == channel_axis else 1 for axis in range(len(shape))])
