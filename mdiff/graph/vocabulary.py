@@ -4,8 +4,9 @@ An op without a translation has the kind "<domain or format>.<its own name>" and
 Attributes are ints, floats, strings, tuples of those, tensors or graphs. A float that the file stores in half
 precision stays a `numpy.float16`, so that its rounding can be told from a change.
 
-Three additions to ONNX:
+Four additions to ONNX:
 - `Sqrt`, `Log` and `Reciprocal` may carry `guard`, a small number that the format itself adds to the input.
+- `LSTM` may carry `cell_clip`, a limit on the cell state itself, where `clip` limits the gates' inputs.
 - `Elementwise` is an elementwise op of which the file gives only a code that we cannot name.
 - Any attribute may be `UNSTATED`, where a dump leaves it out. That is never a difference.
 """
