@@ -15,7 +15,7 @@ def rows(text: str) -> Iterator[list[str]]:
     """A line of free text is a row of one cell. Rules and empty rows are left out."""
     header = _HEADER.search(text)
     if header is None:
-        raise MdiffError("this DLC dump ends before its table of ops; save it again with `qairt-dlc-info -s`")
+        raise MdiffError("this DLC dump was cut short before its table of ops; save it again with `qairt-dlc-info -s`")
     separator = header[1]
     found = _table(text) if separator == "|" else _csv(text[: header.start()], text[header.start() :], separator)
     for row in found:

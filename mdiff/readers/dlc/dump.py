@@ -88,7 +88,7 @@ def parse(rows: Iterable[list[str]]) -> Dump:
 
 def _find_columns(header: list[str]) -> list[int]:
     if missing := [name for name in COLUMNS[:5] if name not in header]:
-        raise MdiffError(f"the DLC dump's table of ops has no column {missing[0]!r}")
+        raise MdiffError(f"the DLC dump's table of ops has no column {missing[0]!r}; it was edited or cut short")
     return [header.index(name) if name in header else sys.maxsize for name in COLUMNS]
 
 

@@ -1,0 +1,200 @@
+"""Whole models: real conversions, quantisation, control flow, signatures and storage."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
+
+from mdiff.graph import Encoding, Stored
+from mdiff.readers import read
+from tests.tflite.models import Flatbuffer, Subgraph, assert_runs_as_litert, main_graph, run_lowered
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+random = np.random.default_rng(1)
+
+
+def codes(*shape, dtype="int8"):
+    return random.integers(-127 if dtype == "int8" else 0, 127, shape).astype(dtype)
+
+
+def table(kind, **fields):
+    made = getattr(schema, f"{kind}T")()
+    vars(made).update(fields)
+    return made
+
+
+@pytest.mark.parametrize("name", ["resnet", "unet", "vit"])
+def test_a_conversion_computes_what_its_source_does(name):
+    feeds = dict(np.load(FIXTURES / name / "input.npz"))
+    (expected,) = onnxruntime.InferenceSession(FIXTURES / name / "source.onnx").run(None, feeds)
+    graph = main_graph(FIXTURES / name / "float32.tflite")
+    (found,) = run_lowered(graph, [np.moveaxis(image, 1, -1) for image in feeds.values()])
+    np.testing.assert_allclose(
+        found if found.shape == expected.shape else np.moveaxis(found, -1, 1), expected, atol=1e-4
+    )
+    assert all(isinstance(tensor, Stored) for name, tensor in graph.constants.items() if name in graph.values)
+    assert any(node.scope for node in graph.nodes)
+    assert not any(node.scope.startswith("wa/") for node in graph.nodes)
+
+
+def test_per_channel_quantised_convolution(tmp_path):
+    model = Flatbuffer()
+    main, scales = model.main, np.array([0.01, 0.02, 0.003, 0.005], np.float32)
+    coded, result = (
+        main.tensor((1, 5, 5, 2), "int8", scale=0.05, zero=3),
+        main.output((1, 5, 5, 4), "int8", scale=0.1, zero=-9),
+    )
+    weight = main.constant(codes(1, 3, 3, 4), scale=scales, axis=3)
+    bias = main.constant([500, -900, 0, 70], "int32", scale=scales * np.float32(0.05), axis=0)
+    main.op("QUANTIZE", [main.input((1, 5, 5, 2))], [coded])
+    options = {"strideH": 1, "strideW": 1, "depthMultiplier": 2, "fusedActivationFunction": 1}
+    main.op("DEPTHWISE_CONV_2D", [coded, weight, bias], [result], "DepthwiseConv2D", **options)
+    path = model.save(tmp_path)
+    assert_runs_as_litert(path, [random.standard_normal((1, 5, 5, 2), np.float32)], tolerance=1)
+    assert main_graph(path).outputs[0].value.encoding == Encoding("int8", float(np.float32(0.1)), -9)
+
+
+def test_hybrid_weights_are_dequantised(tmp_path):
+    model = Flatbuffer()
+    main = model.main
+    inputs = [main.input((2, 16)), main.constant(codes(3, 16), scale=0.01), -1]
+    main.op("FULLY_CONNECTED", inputs, [main.output((2, 3))], "FullyConnected", asymmetricQuantizeInputs=True)
+    assert_runs_as_litert(model.save(tmp_path), [random.standard_normal((2, 16), np.float32)], tolerance=0.05)
+
+
+def test_four_bit_weights_are_unpacked(tmp_path):
+    model = Flatbuffer()
+    weight = model.main.tensor((4,), "int4", scale=0.5, buffer=model.buffer(bytes([0xF1, 0x87])))
+    model.main.op("DEQUANTIZE", [weight], [model.main.output((4,))])
+    assert run_lowered(main_graph(model.save(tmp_path)), [])[0].tolist() == [0.5, -0.5, 3.5, -4]
+
+
+def test_block_sparse_weights(tmp_path):
+    def level(size=0, segments=None, indices=None):
+        if segments is None:
+            return table("DimensionMetadata", denseSize=size)
+        vectors = {"arraySegments": segments, "arrayIndices": indices}
+        lists = {key: table("Int32Vector", values=values) for key, values in vectors.items()}
+        return table("DimensionMetadata", format=1, arraySegmentsType=1, arrayIndicesType=1, **lists)
+
+    model = Flatbuffer()
+    levels = [level(2), level(0, [0, 2, 3], [0, 2, 1]), level(2)]
+    sparsity = table("SparsityParameters", traversalOrder=[0, 1, 2], blockMap=[1], dimMetadata=levels)
+    values = model.buffer(np.arange(1, 7, dtype=np.float32).tobytes())
+    model.main.op("DENSIFY", [model.main.tensor((2, 6), buffer=values, sparsity=sparsity)], [model.main.output((2, 6))])
+    assert run_lowered(main_graph(model.save(tmp_path)), [])[0].tolist() == [[1, 2, 0, 0, 3, 4], [0, 0, 5, 6, 0, 0]]
+
+
+def binary(model, op, operand, dtype="float32"):
+    """A subgraph of one op on its input and a number."""
+    body = Subgraph(model)
+    body.op(op, [body.input((1,)), body.constant([operand], "float32")], [body.output((1,), dtype)])
+    return body.index
+
+
+@pytest.mark.parametrize("start", [1, 500])
+def test_while_becomes_a_loop(tmp_path, start):
+    model = Flatbuffer()
+    bodies = {"condSubgraphIndex": binary(model, "LESS", 100, "bool"), "bodySubgraphIndex": binary(model, "MUL", 3)}
+    model.main.op("WHILE", [model.main.input((1,))], [model.main.output((1,))], "While", **bodies)
+    path = model.save(tmp_path)
+    assert_runs_as_litert(path, [np.float32([start])])
+    assert [node.op for node in main_graph(path).walk()] == ["WHILE", "MUL", "LESS"]
+
+
+@pytest.mark.parametrize("condition", [False, True])
+def test_if_has_both_branches(tmp_path, condition):
+    model = Flatbuffer()
+    main = model.main
+    bodies = {"thenSubgraphIndex": binary(model, "ADD", 1), "elseSubgraphIndex": binary(model, "MUL", 3)}
+    main.op("IF", [main.input((1,), "bool"), main.input((1,))], [main.output((1,))], "If", **bodies)
+    assert_runs_as_litert(model.save(tmp_path), [np.array([condition]), np.float32([5])])
+
+
+def test_a_composite_means_its_decomposition(tmp_path):
+    model = Flatbuffer()
+    options = {"name": "my.triple", "decompositionSubgraphIndex": binary(model, "MUL", 3)}
+    model.main.op(
+        "STABLEHLO_COMPOSITE", [model.main.input((1,))], [model.main.output((1,))], "StableHLOComposite", **options
+    )
+    assert run_lowered(main_graph(model.save(tmp_path)), [np.float32([2])])[0] == 6
+
+
+def test_each_signature_is_a_graph_with_its_own_port_names(tmp_path):
+    model = Flatbuffer()
+    model.main.op("NEG", [model.main.input((1,))], [model.main.output((1,))])
+
+    def signature(key, index, result):
+        inputs, outputs = ([table("TensorMap", name=name, tensorIndex=at)] for name, at in (("x", 0), ("y", result)))
+        return table("SignatureDef", signatureKey=key, subgraphIndex=index, inputs=inputs, outputs=outputs)
+
+    model.table.signatureDefs = [signature("triple", binary(model, "MUL", 3), 2), signature("negate", 0, 1)]
+    graphs = read(model.save(tmp_path)).graphs
+    assert [(name, graph.nodes[0].op) for name, graph in graphs.items()] == [("negate", "NEG"), ("triple", "MUL")]
+    assert [(port.name, port.tensor) for port in graphs["triple"].outputs] == [("y", "t1_2")]
+
+
+def test_dynamic_sizes_and_repeated_names(tmp_path):
+    model = Flatbuffer()
+    main, fields = model.main, {"name": "same", "shapeSignature": [-1, 4]}
+    main.op("NEG", [main.input((1, 4), **fields)], [main.output((1, 4), **fields)])
+    graph = main_graph(model.save(tmp_path))
+    assert (graph.inputs[0].value.shape, graph.inputs[0].default_shape) == ((None, 4), (1, 4))
+    assert run_lowered(graph, [np.ones((3, 4), np.float32)])[0].sum() == -12
+
+
+def test_weights_after_the_flatbuffer(tmp_path):
+    """As in a file past 2 GB."""
+    model = Flatbuffer()
+    model.table.buffers.append(table("Buffer", offset=4096, size=8))
+    model.main.op("NEG", [model.main.tensor((2,), buffer=1, name="w")], [model.main.output((2,))])
+    path = model.save(tmp_path)
+    assert "past the end" in main_graph(path).constants["w"].absent
+    path.write_bytes(path.read_bytes().ljust(4096, b"\0") + np.float32([1, 2]).tobytes())
+    assert main_graph(path).constants["w"].array().tolist() == [1, 2]
+
+
+def test_an_operators_result_replaces_values_stored_for_it(tmp_path):
+    model = Flatbuffer()
+    main = model.main
+    sizes = main.constant([6, 1], "int32")
+    main.op("SHAPE", [main.input((2, 3))], [sizes])
+    main.op("RESHAPE", [main.input((6,)), sizes], [main.output((2, 3))])
+    inputs = [np.zeros((2, 3), np.float32), np.zeros(6, np.float32)]
+    assert run_lowered(main_graph(model.save(tmp_path)), inputs)[0].shape == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (flexbuffers.Dumps({"limit": 10, "mode": "fast", "at": [1, 2]}), {"limit": 10, "mode": "fast", "at": (1, 2)}),
+        (b"plain", {"custom_options": "plain"}),
+    ],
+)
+def test_a_custom_op_is_literal_with_its_options(tmp_path, options, expected):
+    model = Flatbuffer()
+    model.main.op("Detect", [model.main.input((1,))], [model.main.output((1,))]).customOptions = list(options)
+    (op,) = main_graph(model.save(tmp_path)).nodes[0].meaning
+    assert (op.kind, op.attrs) == ("tflite.Detect", expected)
+
+
+@pytest.mark.parametrize(("offset", "kind"), [(False, "Slice"), (True, "tflite.STRIDED_SLICE")])
+def test_an_option_that_is_not_translated_is_not_dropped(tmp_path, offset, kind):
+    model = Flatbuffer()
+    main, one = model.main, model.main.constant([1], "int32")
+    main.op("STRIDED_SLICE", [main.input((4,)), one, one, one], [main.output((1,))], "StridedSlice", offset=offset)
+    assert main_graph(model.save(tmp_path)).nodes[0].meaning[0].kind == kind
+
+
+def test_metadata_is_kept_apart_from_provenance(tmp_path):
+    model = Flatbuffer()
+    model.main.op("NEG", [model.main.input((1,))], [model.main.output((1,))])
+    entries = {"min_runtime_version": b"1.5.0\0\0", "labels": b"cat,dog", "blob": b"\xff\x00\x01"}
+    model.table.metadata = [table("Metadata", name=key, buffer=model.buffer(data)) for key, data in entries.items()]
+    found = read(model.save(tmp_path))
+    assert found.provenance == {"min_runtime_version": "1.5.0"}
+    assert found.metadata["labels"] == "cat,dog"
+    assert found.metadata["blob"].startswith("3 bytes, SHA-256 ")
