@@ -101,6 +101,10 @@ class Call:
         for name in names:
             self._unused.pop(name, None)
 
+    def some(self, *names: str) -> dict[str, Any]:
+        """Use those of these attributes that the node has."""
+        return {name: self._unused.pop(name) for name in names if name in self._unused}
+
     def rest(self) -> dict[str, Any]:
         """Use all remaining attributes."""
         rest, self._unused = self._unused, {}
@@ -120,16 +124,16 @@ class Call:
 
     def like(self, number: Any, name: str) -> str:
         """A constant with the element type of another tensor."""
-        dtype = self.builder.value(name).dtype
-        if dtype in ("float16", "float32", "float64"):
+        dtype = self.value(name).dtype
+        if dtype in ("float16", "float32", "float64", "int8", "uint8"):
             return self.builder.constant(number, dtype)
         return self.op("CastLike", self.builder.constant(number, "float32"), name)
 
     def add(self, x: str, optional: str) -> str:
         return self.op("Add", x, optional) if optional else x
 
-    def scaled(self, x: str, factor: float) -> str:
-        return x if factor == 1 else self.op("Mul", x, self.like(factor, x))
+    def scaled(self, x: str, factor: float, like: str = "") -> str:
+        return x if factor == 1 else self.op("Mul", x, self.like(factor, like or x))
 
     def size(self, x: str, axis: int) -> str:
         """The length of one axis, as a scalar."""

@@ -9,7 +9,7 @@ from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Node, Op, Port, Tensor, Value
 from mdiff.graph.vocabulary import DEFAULTS
 from mdiff.readers.files import MAX_NESTING
-from mdiff.readers.onnx import scopes
+from mdiff.readers.onnx import blocked, scopes
 from mdiff.readers.onnx.attributes import Body, attribute_value, constant_value
 from mdiff.readers.onnx.call import Call, Inference, Translation
 from mdiff.readers.onnx.functions import Functions, Opsets, domain_of
@@ -60,6 +60,7 @@ class GraphReader:
             else:
                 node.meaning = [Op(form.kind, node.inputs, node.outputs, form.complete)]
                 graph.nodes.append(node)
+        blocked.drop_block_reshapes(graph, (n for n, form in zip(nodes, forms) if form.kind.startswith(blocked.DOMAIN)))
         return graph
 
     def _borders(self, proto: Any) -> Graph:

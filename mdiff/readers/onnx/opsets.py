@@ -68,18 +68,22 @@ def _inexpressible(call: Call) -> str:
     raise Untranslatable
 
 
-def _flattening(call: Call) -> str:
+def flattening(call: Call, kind: str, x: str, axis: int) -> str:
     """Softmax and its kin worked on all axes from `axis` on, taken as one."""
-    (x,), axis = call.inputs(1), call.take("axis", 1)
     shape = call.builder.value(x).shape
     if axis == -1 or (shape is not None and axis == len(shape) - 1):
-        return call.op(call.kind, x, axis=axis)
+        return call.op(kind, x, axis=axis)
     # Keeping the leading axes apart leaves both reshapes with nothing to do when `axis` is the last.
     if 0 <= axis < 32:
         merged = call.ints([0] * axis + [-1])
     else:
         merged = call.op("Concat", call.op("Shape", x, end=axis), call.ints([-1]), axis=0)
-    return call.op("Reshape", call.op(call.kind, call.op("Reshape", x, merged)), call.op("Shape", x))
+    return call.op("Reshape", call.op(kind, call.op("Reshape", x, merged)), call.op("Shape", x))
+
+
+def _old_softmax(call: Call) -> str:
+    (x,) = call.inputs(1)
+    return flattening(call, call.kind, x, call.take("axis", 1))
 
 
 def _aligned_at(call: Call, axis: int, a: str, b: str) -> str:
@@ -250,7 +254,7 @@ _CHANGES: list[tuple[str, range, Translation]] = [
     ("ReduceSum Squeeze Unsqueeze", _before(13), _moved_to_inputs("axes")),
     ("Reshape", _before(5), _moved_to_inputs("shape")),
     ("Slice", _before(10), _moved_to_inputs("starts", "ends", "axes")),
-    ("Softmax LogSoftmax Hardmax", _before(13), _flattening),
+    ("Softmax LogSoftmax Hardmax", _before(13), _old_softmax),
     ("BatchNormalization", _before(14), _batch_normalization),
     ("Cast", _before(6), _cast_by_name),
     ("Clip", _before(11), _clip),
@@ -278,6 +282,9 @@ _CHANGES: list[tuple[str, range, Translation]] = [
     # Experimental ops that were withdrawn.
     ("Affine", _ALWAYS, _affine),
     ("ImageScaler", _ALWAYS, _image_scaler),
+    # ONNX Runtime's, though it keeps them in ONNX's domain.
+    ("MemcpyFromHost MemcpyToHost", _ALWAYS, lambda call: call.inputs(1)),
+    ("SimplifiedLayerNormalization", _ALWAYS, lambda call: call.forward("RMSNormalization", *call.inputs(2))[0]),
     # Newer than the vocabulary.
     ("Attention", _since(OPSET + 1), _attention),
     ("Cast CastLike", _since(24), _added_later(round_mode="up")),

@@ -1,0 +1,166 @@
+"""ONNX Runtime's attention ops, as projections and masks around the standard `Attention`."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from mdiff.graph import Untranslatable, dtypes
+from mdiff.readers.onnx.call import Call, Translation
+from mdiff.readers.onnx.quantised import dequantized
+
+
+def _heads(call: Call, x: str, count: int) -> str:
+    """[batch, length, hidden] as [batch, heads, length, head size]."""
+    return call.op("Transpose", call.op("Reshape", x, call.ints([0, 0, count, -1])), perm=(0, 2, 1, 3))
+
+
+def _merged(call: Call, x: str) -> str:
+    return call.op("Reshape", call.op("Transpose", x, perm=(0, 2, 1, 3)), call.ints([0, 0, -1]))
+
+
+def _range(call: Call, start: str, end: str) -> str:
+    return call.op("Range", start, end, call.ints(1))
+
+
+def _int64(call: Call, x: str, *shape: int) -> str:
+    return call.op("Reshape", call.op("Cast", x, to=dtypes.CODES["int64"]), call.ints(shape))
+
+
+def _attend(call: Call, qkv: Sequence[str], bias: str, past: Sequence[str], **attrs: Any) -> list[str]:
+    """The merged result, and with a past or a wish for one, the present keys and values."""
+    if scale := call.take("scale", None):  # zero stands for the usual one
+        attrs["scale"] = scale
+    if bias:  # the standard op does not stretch a mask over the queries
+        lengths = call.op("Concat", call.op("Shape", qkv[0], start=2, end=3), call.ints([1]), axis=0)
+        bias = call.op("Expand", bias, lengths)
+    if not any(past):
+        return [_merged(call, call.op("Attention", *qkv, *filter(None, [bias]), **attrs)), *qkv[1:]]
+    y, *present = call.builder.ops("Attention", 3, *qkv, bias, *past, **attrs)
+    return [_merged(call, y), *present]
+
+
+def _padding_bias(call: Call, mask: str, bias: str, keys: str, past_keys: str) -> str:
+    """What is added to the scores. A mask is a length per batch entry, or ones and zeros per key."""
+    filtered, like = call.take("mask_filter_value", -10000.0), call.node.inputs[2] or call.node.inputs[0]
+    if not mask:
+        return bias
+    if (rank := call.rank(mask)) == 1:
+        counts = [(call.value(name).shape or (None,))[0] for name in (mask, call.node.inputs[0])]
+        if all(isinstance(count, int) for count in counts) and counts[0] != counts[1]:
+            raise Untranslatable  # it holds starts as well as ends
+        total = call.add(call.size(keys, 2), past_keys and call.size(past_keys, 2))
+        kept = call.op("Less", _range(call, call.ints(0), total), _int64(call, mask, -1, 1, 1, 1))
+    else:
+        axes = call.ints({2: [1, 2], 3: [1]}[rank])
+        kept = call.op("Cast", call.op("Unsqueeze", mask, axes), to=dtypes.CODES["bool"])
+    return call.add(call.op("Where", kept, call.like(0, like), call.like(filtered, like)), bias)
+
+
+def _self_attention(call: Call, x: str, weights: str, bias: str, mask: str, past: str, scores: str) -> Sequence[str]:
+    call.expect(do_rotary=0, past_present_share_buffer=0)
+    call.ignore("rotary_embedding_dim")
+    count, sizes = call.take("num_heads"), call.take("qkv_hidden_sizes", None)
+    projected = call.add(call.op("MatMul", x, weights), bias)
+    qkv = [_heads(call, part, count) for part in _thirds(call, projected, sizes)]
+    earlier = [past and call.op("Gather", past, call.ints(half)) for half in (0, 1)]
+    scores = _padding_bias(call, mask, scores, qkv[1], earlier[0])
+    y, *present = _attend(call, qkv, scores, earlier, is_causal=call.take("unidirectional", 0))
+    if not call.wants(1):
+        return [y]
+    return [y, call.op("Concat", *(call.op("Unsqueeze", half, call.ints([0])) for half in present), axis=0)]
+
+
+def _thirds(call: Call, x: str, sizes: Sequence[int] | None, axis: int = -1) -> list[str]:
+    if sizes:
+        return call.builder.ops("Split", 3, x, call.ints(sizes), axis=axis)
+    return call.builder.ops("Split", 3, x, axis=axis, num_outputs=3)
+
+
+def _q_attention(call: Call) -> Sequence[str]:
+    x, weights, bias, x_scale, weight_scale, mask, x_zero, weight_zero, past = call.inputs(9)
+    x, weights = dequantized(call, x, x_scale, x_zero), dequantized(call, weights, weight_scale, weight_zero)
+    return _self_attention(call, x, weights, bias, mask, past, "")
+
+
+def _multi_head_attention(call: Call) -> Sequence[str]:
+    *given, bias, mask, scores, past_keys, past_values = call.inputs(8)
+    count = call.take("num_heads")
+    if not all(given):
+        raise Untranslatable  # packed into one tensor
+    qkv: list[str] = []
+    for x, part in zip(given, _thirds(call, bias, None) if bias else [""] * 3):
+        in_heads = qkv and call.rank(x) == 4  # keys and values that were projected in an earlier run
+        if in_heads and part:
+            raise Untranslatable
+        qkv.append(x if in_heads else _heads(call, call.add(x, part), count))
+    scores = _padding_bias(call, mask, scores, qkv[1], past_keys)
+    return _attend(call, qkv, scores, [past_keys, past_values], is_causal=call.take("unidirectional", 0))
+
+
+def _group_query_attention(call: Call) -> Sequence[str]:
+    """For a cache that grows with each run. In a buffer of fixed size, the new keys would land elsewhere."""
+    q, k, v, past_keys, past_values, last_key, total, cos, sin, positions, scores = call.inputs(11)
+    call.expect(causal=1, qk_output=0, sliding_window_cache=0, k_quant_type="NONE", v_quant_type="NONE")
+    if call.take("smooth_softmax", 0) > 0:
+        raise Untranslatable
+    counts = [call.take("num_heads"), *[call.take("kv_num_heads")] * 2]
+    if k:
+        q, k, v = (_heads(call, x, count) for x, count in zip((q, k, v), counts))
+    else:
+        q, k, v = _thirds(call, _heads(call, q, sum(counts)), counts, axis=1)
+    start = call.size(past_keys, 2) if past_keys else call.ints(0)
+    queries = _range(call, start, call.op("Add", start, call.size(q, 2)))
+    interleaved = call.take("rotary_interleaved", 0)
+    if call.take("do_rotary", 0):
+        positions = positions or _per_batch_entry(call, queries, q)
+        q, k = (_rotated(call, x, cos, sin, positions, interleaved) for x in (q, k))
+
+    keys = _range(call, call.ints(0), _int64(call, total))
+    conditions = [call.op("LessOrEqual", keys, _int64(call, last_key, -1, 1, 1, 1))]
+    if (window := call.take("local_window_size", -1)) > 0:
+        distance = call.op("Sub", call.op("Unsqueeze", queries, call.ints([1])), keys)
+        conditions.append(call.op("Less", distance, call.ints(window)))
+    kept = reduce(lambda a, b: call.op("And", a, b), conditions)
+    mask = call.op("Where", kept, scores, call.like(-float("inf"), scores)) if scores else kept
+    return _attend(call, (q, k, v), mask, [past_keys, past_values], is_causal=1, softcap=call.take("softcap", 0.0))
+
+
+def _per_batch_entry(call: Call, positions: str, x: str) -> str:
+    return call.op("Expand", positions, call.op("Concat", call.op("Shape", x, end=1), call.ints([1]), axis=0))
+
+
+def _rotated(call: Call, x: str, cos: str, sin: str, positions: str, interleaved: int) -> str:
+    """The tables say how much of each head turns."""
+    turning = _turning_width(call, cos)
+    return call.op("RotaryEmbedding", x, cos, sin, positions, interleaved=interleaved, rotary_embedding_dim=turning)
+
+
+def _turning_width(call: Call, cos: str) -> int:
+    half = (call.value(cos).shape or (None,))[-1]
+    if not isinstance(half, int):
+        raise Untranslatable
+    return 2 * half
+
+
+def _rotary_embedding(call: Call) -> str:
+    x, positions, cos, sin = call.inputs(4)
+    call.expect(scale=1.0, is_packed_batching=0)
+    count, turning, flat = call.take("num_heads", 0), call.take("rotary_embedding_dim", 0), call.rank(x) == 3
+    if flat:
+        shape = [0, 0, count, -1] if turning else [0, 0, -1, _turning_width(call, cos)]
+        x = call.op("Transpose", call.op("Reshape", x, call.ints(shape)), perm=(0, 2, 1, 3))
+    if call.rank(positions) < 2:  # just the first position
+        steps = _range(call, call.ints(0), call.size(x, 2))
+        positions = _per_batch_entry(call, call.op("Add", steps, positions), x)
+    settings = {"interleaved": call.take("interleaved", 0), "rotary_embedding_dim": turning}
+    y = call.op("RotaryEmbedding", x, cos, sin, positions, **settings)
+    return _merged(call, y) if flat else y
+
+
+ATTENTION: dict[str, Translation] = {
+    "Attention": lambda call: _self_attention(call, *call.inputs(6)),
+    "GroupQueryAttention": _group_query_attention,
+    "MultiHeadAttention": _multi_head_attention,
+    "QAttention": _q_attention,
+    "RotaryEmbedding": _rotary_embedding,
+}
