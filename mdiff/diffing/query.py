@@ -126,9 +126,9 @@ def _resolve(field: str, value: str, known: Collection[str]) -> list[str]:
         whole = f"/{part}/"
         found = [name for name in found if whole in f"/{name.lower()}/"] or found
     else:
-        plain = _plain(value).replace("fp", "float") if field == "dtype" else _plain(value)
-        found = [name for name in known if _plain(name) == plain]
-        found = found or [name for name in known if plain and _plain(name).startswith(plain)]
+        plain = plain_name(value).replace("fp", "float") if field == "dtype" else plain_name(value)
+        found = [name for name in known if plain_name(name) == plain]
+        found = found or [name for name in known if plain and plain_name(name).startswith(plain)]
     if found or field == "dtype":  # that a type is not there is an answer
         return found
     if field in _CHOICES:
@@ -137,7 +137,7 @@ def _resolve(field: str, value: str, known: Collection[str]) -> list[str]:
     raise MdiffError(f"filter: neither model has the {field} '{value}'" + "".join(f"; try {name}" for name in close))
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     """One spelling for `layer_norm`, `LAYER_NORM` and `com.microsoft.LayerNorm`."""
     return re.split("[.:]", name)[-1].replace("_", "").lower()
 

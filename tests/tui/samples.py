@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdiff.diffing.result import Change, Comparison, Diff, Frame, Impact, Row, Status, WeightError, WeightPair
-from mdiff.graph import Graph, Inline, Model, Node, Port, Value
+from mdiff.graph import Graph, Inline, Model, Node, Op, Port, Value
 
 SHAPE = (1, 10, 32)
 ROUNDED = Change("weight.dtype", "float32", "float16", Impact.PRECISION, "weight is float32 here and float16 there")
@@ -12,7 +12,8 @@ HAZARD = "the mask's -3.4e38 became -inf in float16"
 
 
 def node(name, op, inputs=(), **fields):
-    return Node(name, op, list(inputs), [f"{name}_out"], fields.pop("attributes", {}), **fields)
+    meaning = [Op(op.title(), list(inputs), [f"{name}_out"], fields.pop("bodies", {}))]
+    return Node(name, op, list(inputs), [f"{name}_out"], fields.pop("attributes", {}), meaning, **fields)
 
 
 def row(a=(), b=(), status=Status.SAME, impact=Impact.NONE, **fields):
@@ -31,10 +32,10 @@ def compared(rows, **fields):
 def transformer(blocks=6, faulty=(2,), target="fp16.mlpackage"):
     """A float16 conversion, five rows to a block, with a wrong epsilon in the `faulty` blocks."""
     weight = (np.sin(np.arange(1024)) * np.cos(np.arange(1024) / 7)).astype("float32").reshape(32, 32)
-    pair = WeightPair("weight", Inline(weight), Inline(weight.astype("float16")))
+    pairs = [WeightPair("weight", Inline(weight), Inline(weight.astype("float16"))) for _ in range(blocks)]
     frames = (
-        Frame(lambda _: Value("float32", SHAPE), {f"w{block}": pair.a for block in range(blocks)}),
-        Frame(lambda _: Value("float16", SHAPE), {f"w{block}": pair.b for block in range(blocks)}),
+        Frame(lambda _: Value("float32", SHAPE), {f"w{block}": pair.a for block, pair in enumerate(pairs)}),
+        Frame(lambda _: Value("float16", SHAPE), {f"w{block}": pair.b for block, pair in enumerate(pairs)}),
     )
     error = Change("weight", None, None, Impact.PRECISION, "weight is rounded", WeightError(2.4e-4, 2e-4, 1.0, 3))
     rows, x, y = [], "x", "x"
@@ -54,7 +55,7 @@ def transformer(blocks=6, faulty=(2,), target="fp16.mlpackage"):
                  node(f"/{at}/mlp/fc/Add", "Add", [f"/{at}/mlp/fc/MatMul_out"])],
                 [node(f"linear_{block}", "linear", [f"norm_{block}_out", f"w{block}"], stamps=["FuseLinear"])],
                 Status.REWRITTEN, Impact.PRECISION, layer=f"{at}/mlp/fc", kinds=["MatMul", "Add"],
-                changes=[ROUNDED, error], weights=[pair], matched_by="weights", chain=["renamed fc to linear"],
+                changes=[ROUNDED, error], weights=[pairs[block]], matched_by="weights", chain=["renamed fc to linear"],
             ),
             row([], [node(f"transpose_{block}", "transpose", [f"linear_{block}_out"], attributes={"perm": [0, 2, 1]})],
                 Status.ADDED, Impact.LAYOUT, kinds=["Transpose"]),
@@ -81,11 +82,6 @@ def transformer(blocks=6, faulty=(2,), target="fp16.mlpackage"):
 
 
 def diff_of(*comparisons):
-    """A Diff of comparisons that were made one by one, and so do not share their base yet."""
-    base = comparisons[0]
-    nodes = {node.name: node for row in base.rows for node in row.a}
-    for comparison in comparisons[1:]:
-        comparison.a = base.a
-        for row in comparison.rows:
-            row.a = [nodes[node.name] for node in row.a]
-    return Diff([base.a, *(comparison.b for comparison in comparisons if comparison.b)], list(comparisons))
+    for comparison in comparisons:
+        comparison.a = comparisons[0].a
+    return Diff([comparisons[0].a, *(model for each in comparisons for model in each.targets)], list(comparisons))

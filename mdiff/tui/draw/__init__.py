@@ -1,0 +1,1 @@
+"""The state as lines of styled text. Nothing here imports Textual."""

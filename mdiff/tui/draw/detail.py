@@ -1,0 +1,184 @@
+"""Everything about one row: the findings in words, then both sides line by line."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from itertools import zip_longest
+from typing import NamedTuple
+
+from mdiff.diffing.result import Change, Frame, Impact, Row, Status, WeightPair
+from mdiff.graph import Node
+from mdiff.tui.draw import plots, words
+from mdiff.tui.draw.sides import Sides, contrast
+from mdiff.tui.draw.spans import Line, wrap
+from mdiff.tui.state.cost import MEASURES, measure
+from mdiff.tui.state.levels import OF_IMPACT, Level
+from mdiff.tui.state.target import Target
+from mdiff.tui.state.weights import Profile, readable
+
+Profiles = Mapping[WeightPair, Profile | str]  # a text says why there is none
+
+_MOST = 60  # lines of any one kind
+
+_WITHOUT_CHANGES = {
+    Status.SAME: "the same op and settings",
+    Status.CHANGED: "changed",
+    Status.REWRITTEN: "the same step, made of other nodes",
+    Status.ADDED: "only in {1}",
+    Status.REMOVED: "only in {0}",
+}
+
+
+class Attribute(NamedTuple):
+    key: str
+    text: str
+    default: bool
+
+
+def draw(target: Target, row: Row, profiles: Profiles, width: int) -> list[Line]:
+    sides = Sides(target, width)
+    lines = [] if target.alone else [part for line in _sentences(target, row) for part in wrap(line, width, 2)]
+    weights = [line for pair in weights_of(row) for line in _weight(sides, row, pair, profiles.get(pair))]
+    settings = [*_settings(sides, row), *_tensors(sides, row)]
+    weights_first = any(change.error and change.impact >= Impact.UNKNOWN for change in row.changes)
+    lines += sides.header() + (weights + settings if weights_first else settings + weights)
+    return [*lines, *_nodes(sides, row), *costs(sides, measure([row])[0].tolist())]
+
+
+def weights_of(row: Row) -> list[WeightPair]:
+    """The constants that are worth a plot. One model has no pairs, so its own constants stand in."""
+    constants = row.frames[0].constants
+    own = [WeightPair(name, constants[name], None) for node in row.a for name in node.inputs if name in constants]
+    pairs = row.weights or (own if not row.b else [])
+    return [pair for pair in pairs if any(t and readable(t) and t.size > 8 for t in (pair.a, pair.b))][:_MOST]
+
+
+def costs(sides: Sides, figures: list[list[float]]) -> Iterator[Line]:
+    for name, both in zip(MEASURES, zip(*figures)):
+        if any(both):
+            a, b = ([(words.amount(figure, name), "")] for figure in both)
+            yield from sides.row("bytes moved" if name == "moved" else name, a, b)
+
+
+def headline(target: Target, row: Row) -> str:
+    return _findings(target, row)[0][1]
+
+
+def _findings(target: Target, row: Row) -> list[tuple[Level, str]]:
+    found = [(OF_IMPACT[change.impact], change.text) for change in row.changes]
+    found += [(Level.HAZARD, hazard) for hazard in row.hazards]
+    if not row.changes:
+        found.append((OF_IMPACT[row.impact], _WITHOUT_CHANGES[row.status].format(*target.names)))
+    return sorted(dict.fromkeys(found), key=lambda finding: -finding[0])
+
+
+def _sentences(target: Target, row: Row) -> Iterator[Line]:
+    def sentence(level: Level, text: str) -> Line:
+        return [words.sign(level), (f" {text}", f"{level.label} bold" if level >= Level.HAZARD else "")]
+
+    if row.accepted:
+        yield sentence(Level.ACCEPTED, "accepted: this was reviewed, and does not fail")
+    for level, text in _findings(target, row)[:_MOST]:
+        yield sentence(level, text)
+    for index, step in enumerate(row.chain, 1):
+        yield [("↳ " if index == 1 else "  ", "accent"), (f"{index}. ", "muted"), (step, "")]
+
+
+def _settings(sides: Sides, row: Row) -> Iterator[Line]:
+    """The changes first. One that is about an attribute is shown on that attribute's line."""
+    changes = {change.field: change for change in row.changes if not change.error}
+    found: list[tuple[str, Attribute | None, Attribute | None, Change | None]] = []
+    for a, b in _pair_up(_attributes(row.a), _attributes(row.b)):
+        keys = [attribute.key for attribute in (a, b) if attribute]
+        fields = [field for key in keys if (field := key.rpartition(".")[2]) in changes]
+        found.append((keys[0], a, b, changes.pop(fields[0]) if a and b and fields else None))
+    for field, change in changes.items():
+        a, b = (Attribute(field, words.setting(side), False) for side in (change.a, change.b))
+        found += [(field, a, b, change)] * bool(a.text or b.text)
+    for label, a, b, cause in sorted(found, key=lambda line: -line[3].impact if line[3] else 1)[:_MOST]:
+        level = OF_IMPACT[cause.impact] if cause else None
+        role = "" if level is None else level.label + " bold underline" * (level >= Level.HAZARD)
+        here, there = contrast(a.text if a else "", b.text if b else "", role)
+        yield from sides.row(label, _annotated(here, a, label), _annotated(there, b, label), level=level)
+
+
+def _attributes(nodes: list[Node]) -> list[Attribute]:
+    return [
+        Attribute(f"{node.op}.{key}" if len(nodes) > 1 else key, words.setting(value), default)
+        for node in nodes[:_MOST]
+        for default, attributes in ((False, node.attributes), (True, node.defaults or {}))
+        for key, value in attributes.items()
+    ]
+
+
+def _pair_up(a: list[Attribute], b: list[Attribute]) -> Iterator[tuple[Attribute | None, Attribute | None]]:
+    """By name, then by similar name: formats write `axis` and `axes`, `group` and `groups`."""
+
+    def stem(attribute: Attribute) -> str:
+        return attribute.key.rpartition(".")[2].lower()
+
+    left, exact = list(b), set(map(stem, a))
+    for attribute in a:
+        free = [name for name in map(stem, left) if name == stem(attribute) or name not in exact]
+        close = get_close_matches(stem(attribute), free, 1, 0.75)
+        yield attribute, left.pop([*map(stem, left)].index(close[0])) if close else None
+    yield from ((None, attribute) for attribute in left)
+
+
+def _annotated(text: Line, attribute: Attribute | None, label: str) -> Line:
+    if attribute is None:
+        return []
+    spelling = [(f"{attribute.key} ", "muted")] * (attribute.key != label)
+    return [*spelling, *text, *[(" (default)", "muted")] * attribute.default]
+
+
+def _tensors(sides: Sides, row: Row) -> Iterator[Line]:
+    a, b = _operands(row.a, row.frames[0]), _operands(row.b, row.frames[1])
+    for label in ("input", "constant", "output"):
+        for here, there in zip_longest(a[label][:_MOST], b[label][:_MOST], fillvalue=("", "")):
+            left, right = contrast(here[0], there[0], "accent" if here[0] and there[0] else "")
+            yield from sides.block(label, sides.named(left, here[1]), sides.named(right, there[1]))
+
+
+def _operands(nodes: list[Node], frame: Frame) -> dict[str, list[tuple[str, str]]]:
+    """What crosses the border of one side of a row: a description and a name for each tensor."""
+    read = dict.fromkeys(name for node in nodes for name in node.inputs if name)
+    written = dict.fromkeys(name for node in nodes for name in node.outputs if name)
+    outer = [name for name in read if name not in written]
+    return {
+        "input": [(words.value(frame.value(name)), name) for name in outer if name not in frame.constants],
+        "constant": [(words.tensor(frame.constants[name]), name) for name in outer if name in frame.constants],
+        "output": [(words.value(frame.value(name)), name) for name in written if name not in read],
+    }
+
+
+def _weight(sides: Sides, row: Row, pair: WeightPair, profile: Profile | str | None) -> Iterator[Line]:
+    change = next((change for change in row.changes if change.error and change.field == pair.name), None)
+    level = OF_IMPACT[change.impact] if change else None
+    if not isinstance(profile, Profile):
+        yield from sides.row(pair.name, [(profile or "reading…", "muted")], level=level)
+        return
+    a, b = (plots.histogram(counts, sides.width, "op") for counts in profile.histograms)
+    yield from sides.block(pair.name, a, b, level=level)
+    span = [[(f"{profile.low:.3g} … {profile.high:.3g}", "muted")]]
+    yield from sides.block("", span * bool(a), span * bool(b))
+    if profile.errors is not None and profile.errors.any():
+        worst = int(profile.errors.argmax())
+        notes = [f"{profile.errors[worst]:.3g} at channel {worst} of {len(profile.errors)}"]
+        if change and change.error:
+            notes.append(f"relative {change.error.relative:.3g}, cosine {change.error.cosine:.6g}")
+        plot = plots.by_channel(profile.errors, sides.width, level.label if level else "accent")
+        yield from sides.block("largest error", plot, [line for n in notes for line in wrap([(n, "")], sides.width)])
+
+
+def _nodes(sides: Sides, row: Row) -> Iterator[Line]:
+    a, b = row.a[:_MOST], row.b[:_MOST]
+    for here, there in zip_longest(a, b):
+        yield from sides.block("node", *(sides.named([(n.op, "op")], n.name) if n else [] for n in (here, there)))
+    if more := [len(nodes) - _MOST for nodes in (row.a, row.b) if len(nodes) > _MOST]:
+        yield from sides.row("", [(f"and {max(more):,} more", "muted")])
+    stamps = [", ".join(dict.fromkeys(stamp for node in nodes for stamp in node.stamps)) for nodes in (a, b)]
+    if any(stamps):
+        yield from sides.row("stamps", [(stamps[0], "accent")], [(stamps[1], "accent")])
+    for key in dict.fromkeys(key for node in (*a, *b) for key in node.reported or ()):
+        texts = [", ".join(n.reported[key] for n in nodes if n.reported and key in n.reported) for nodes in (a, b)]
+        yield from sides.row(key, *([(text, ""), (" (reported)", "muted")] if text else [] for text in texts))

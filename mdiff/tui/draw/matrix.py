@@ -1,0 +1,91 @@
+"""All targets at once: ops and stamps by target, and what some rows became in each."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from mdiff.diffing.findings import count_ops
+from mdiff.diffing.query import plain_name
+from mdiff.tui.draw import detail, header, words
+from mdiff.tui.draw.layers import op_list
+from mdiff.tui.draw.names import clip
+from mdiff.tui.draw.spans import GAP, Line, heading, table, wrap
+from mdiff.tui.state.target import Target
+
+_NAME = 36
+_COLUMN = 20
+
+
+def draw(targets: Sequence[Target]) -> list[Line]:
+    verdicts = [
+        [[(f"{number} ", "muted"), (target.names[1], "bold")], header.verdict(target), _counts(target, slice(None))]
+        for number, target in enumerate(targets, 1)
+    ]
+    stamps = stamp_table(targets)[1]
+    return [*table(verdicts), [], *op_table(targets)[1], *([[], *stamps] if stamps else [])]
+
+
+def op_table(targets: Sequence[Target]) -> tuple[list[str], list[Line]]:
+    """The ops, and a table of them under a line of titles."""
+    return _table("op", targets, [target.ops for target in targets])
+
+
+def stamp_table(targets: Sequence[Target]) -> tuple[list[str], list[Line]]:
+    return _table("stamp", targets, [target.stamps for target in targets])
+
+
+def across(targets: Sequence[Target], origin: Target, positions: Sequence[int], width: int) -> list[Line]:
+    """What these rows of one target are in each of them."""
+    rows = [origin.rows[position] for position in positions]
+    lines = [heading(origin.names[0]), *wrap([GAP, *op_list(count_ops(rows)[0])], width, 2)]
+    for number, target in enumerate(targets, 1):
+        found = {at for row in rows for at in target.counterparts(row)}
+        added = {at for reader in found for at in target.producers[reader] if not target.rows[at].a}
+        held = sorted(positions if target is origin else found | added)
+        lines += [[], [(f"{number} ", "muted"), *heading(target.names[1]), GAP, *_counts(target, held)]]
+        if not held:
+            lines.append([GAP, ("nothing", "muted")])
+            continue
+        nodes = [node for at in held for node in target.rows[at].b]
+        worst = max(held, key=lambda at: target.levels[at])
+        stamps = ", ".join(dict.fromkeys(stamp for node in nodes for stamp in node.stamps))
+        for line in (
+            op_list(Counter(node.op for node in nodes)),
+            [("stamps ", "muted"), (stamps, "")] * bool(stamps),
+            [words.sign(target.levels[worst]), (f" {detail.headline(target, target.rows[worst])}", "")],
+        ):
+            lines += wrap([GAP, *line], width, 2) if line else []
+    return lines
+
+
+def _counts(target: Target, positions: list[int] | slice) -> Line:
+    return words.signs(target.count(positions))
+
+
+def _table(
+    title: str, targets: Sequence[Target], counts: Sequence[tuple[Counter[str], Counter[str]]]
+) -> tuple[list[str], list[Line]]:
+    """Spellings that differ only in case or underscores share a line. The largest changes come first."""
+    columns = [counts[0][0], *(b for target, (_, b) in zip(targets, counts) if not target.alone)]
+    spellings: dict[str, dict[str, None]] = {}
+    for name in (name for column in columns for name in column):
+        spellings.setdefault(plain_name(name), {})[name] = None
+    figures = {tuple(names): [sum(column[n] for n in names) for column in columns] for names in spellings.values()}
+    ranked = sorted(figures, key=lambda names: (min(figures[names]) - max(figures[names]), -figures[names][0], names))
+    if not ranked:
+        return [], []
+    names = [targets[0].names[0], *(target.names[1] for target in targets)][: len(columns)]
+    pad = max(len(f"{count - row[0]:+,}") for row in figures.values() for count in row) + 1
+    rows = [[heading(title), *([(clip(name, _COLUMN), "bold")] for name in names)]]
+    for spelled in ranked:
+        base, *others = figures[spelled]
+        cells = [[_figure(count), _delta(count - base, pad)] for count in others]
+        rows.append([[(clip(" / ".join(spelled), _NAME), "op")], [_figure(base)], *cells])
+    return [spelled[0] for spelled in ranked], table(rows, right=range(1, len(columns) + 1))
+
+
+def _figure(count: int) -> tuple[str, str]:
+    return (f"{count:,}", "") if count else ("·", "muted")
+
+
+def _delta(change: int, width: int) -> tuple[str, str]:
+    return (f"{change:+,}" if change else "").rjust(width), "added" if change > 0 else "removed"

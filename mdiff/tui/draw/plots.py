@@ -1,0 +1,31 @@
+"""A weight's histograms and its error by channel, in block characters."""
+
+import numpy as np
+
+from mdiff.graph import Array
+from mdiff.tui.draw.spans import Line
+
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+_HEIGHT = 2
+
+
+def histogram(counts: Array | None, width: int, role: str) -> list[Line]:
+    if counts is None:
+        return []
+    while len(counts) > width and len(counts) % 2 == 0:
+        counts = counts.reshape(-1, 2).sum(axis=1)
+    return [[(bars, role)] for bars in _bars(counts)]
+
+
+def by_channel(errors: Array, width: int, role: str) -> list[Line]:
+    """Each bar is the worst of its channels, so that a single bad one always shows."""
+    width = min(max(width, 1), len(errors))
+    pooled = np.maximum.reduceat(errors, np.arange(width) * len(errors) // width)
+    worst = int(pooled.argmax())
+    heights = np.isinf(pooled).astype(float) if np.isinf(pooled[worst]) else pooled
+    return [[(bars[:worst], "muted"), (bars[worst], role), (bars[worst + 1 :], "muted")] for bars in _bars(heights)]
+
+
+def _bars(values: Array) -> list[str]:
+    steps = np.ceil(values / (values.max() or 1) * 8 * _HEIGHT).astype(int)
+    return ["".join(_BLOCKS[step] for step in np.clip(steps - 8 * row, 0, 8)) for row in reversed(range(_HEIGHT))]

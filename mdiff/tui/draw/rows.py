@@ -1,0 +1,147 @@
+"""The lines of the list: both sides of a row, a fold or a repeated finding; and the strip beside them."""
+
+import numpy as np
+from rich.cells import cell_len
+
+from mdiff.diffing.findings import shared_layer
+from mdiff.diffing.result import Row, Status
+from mdiff.graph import Array, Node
+from mdiff.text import counted
+from mdiff.tui.draw import words
+from mdiff.tui.draw.names import clip, name_of, shorten
+from mdiff.tui.draw.spans import GAP, Line, Span, fit, spread
+from mdiff.tui.state.cost import MEASURES
+from mdiff.tui.state.levels import Level
+from mdiff.tui.state.target import Target
+from mdiff.tui.state.view import View
+
+STRIP = 3  # cells
+GUTTER = 4
+
+STATUS_SIGNS: dict[Status, Span] = {
+    Status.SAME: ("│", "muted"),
+    Status.CHANGED: ("~", "accent"),
+    Status.REWRITTEN: ("»", "accent"),
+    Status.ADDED: ("+", "added bold"),
+    Status.REMOVED: ("-", "removed bold"),
+}
+_ROOM_FOR_SHAPES = 58
+
+
+def side_width(view: View, width: int) -> int:
+    return width - GUTTER if view.target.alone else (width - GUTTER - 3) // 2
+
+
+def draw(view: View, line: int, width: int) -> Line:
+    target, positions = view.target, view.listing[line]
+    row, level = target.rows[positions[0]], Level(target.levels[positions].max())
+    gutter = [_mark(view, positions), (" ", "") if target.alone else words.sign(level), _flag(row, level), (" ", "")]
+    if len(positions) > 1 and not view.grouped:
+        return [gutter[0], ("⋯  ", "muted"), *_fold(target, positions, width - GUTTER)]
+    room, role = side_width(view, width), f"{level.label} bold" if level >= Level.HAZARD else ""
+    if not row.a and not row.b:
+        a, b = (_interface(row, side, room, role) for side in (0, 1))
+    else:
+        a, b = (_side(view, positions, side, room, role) for side in (0, 1))
+    return gutter + a if target.alone else [*gutter, *a, (" ", ""), STATUS_SIGNS[row.status], (" ", ""), *b]
+
+
+def brief(target: Target, position: int, width: int) -> Line:
+    """A row in one short piece: sign, op and name."""
+    row = target.rows[position]
+    nodes = row.a or row.b
+    if not nodes:
+        return [words.sign(target.levels[position]), (f" {row.changes[0].field}", "")]
+    op = clip(words.ops(nodes), max(width // 2, 8))
+    name = shorten(target, name_of(principal(row, nodes)), width - cell_len(op) - 3)
+    return [words.sign(target.levels[position]), (f" {op} ", ""), (name, "muted")]
+
+
+def principal(row: Row, nodes: list[Node]) -> Node:
+    """The node that a side is named after: the first that does the step's own work, or else the last."""
+    return next((node for node in nodes if any(op.kind in row.kinds for op in node.meaning)), nodes[-1])
+
+
+def strip(view: View, top: int, height: int) -> list[Line]:
+    """All listed rows in `height` cells: the worst of each stretch, and a bar beside the part on screen."""
+    listing = view.listing
+    if not listing:
+        return [[] for _ in range(height)]
+    firsts = np.arange(height) * len(listing.order) // height
+    lasts = np.maximum(np.append(firsts[1:], len(listing.order)) - 1, firsts)
+    worst = np.maximum.reduceat(view.target.levels[listing.order], firsts)
+    start, end = listing.starts[[min(top, len(listing)), min(top + height, len(listing))]]
+    here = listing.starts[view.line]
+    return [
+        [
+            (" ", ""),
+            words.sign(level) if level >= Level.HAZARD else ("·" if level else " ", Level(level).label),
+            ("█", "accent") if first <= here <= last else ("┃" if first < end and last >= start else "│", "muted"),
+        ]
+        for first, last, level in zip(firsts.tolist(), lasts.tolist(), worst.tolist())
+    ]
+
+
+def _mark(view: View, positions: Array) -> Span:
+    marks = view.marks[view.current]
+    marked = len(marks.intersection(positions.tolist())) if marks else 0
+    return "●" if marked == len(positions) else "○" if marked else " ", "accent"
+
+
+def _flag(row: Row, level: Level) -> Span:
+    """A hazard, where a worse sign has taken its place."""
+    return words.sign(Level.HAZARD) if row.hazards and level > Level.HAZARD else (" ", "")
+
+
+def _side(view: View, positions: Array, side: int, width: int, role: str) -> Line:
+    target = view.target
+    row = target.rows[positions[0]]
+    nodes = row.b if side else row.a
+    if not nodes:
+        return fit([], width)
+    name, note = name_of(principal(row, nodes)), ""
+    if len(positions) > 1:
+        name = shared_layer([target.rows[at] for at in positions[[0, len(positions) // 2, -1]]]) or name
+    if view.grouped:
+        note = f"×{len(positions):,}".rjust(6) if len(positions) > 1 else " " * 6
+    elif view.order in MEASURES:
+        figure = target.costs[positions[0], side, MEASURES.index(view.order)]
+        note = (words.amount(figure, view.order) if figure else "").rjust(8)
+    elif width >= _ROOM_FOR_SHAPES:
+        result = row.frames[side].value(nodes[-1].outputs[0]).shape if nodes[-1].outputs else None
+        note = clip(words.shape(result), width // 5).rjust(width // 5 + 1)
+    op_width = min(max((width - len(note)) * 9 // 20, 8), 24)
+    name_width = width - len(note) - op_width - 1
+    prefix = "┊ " * len(row.within)
+    if any(node.bodies for node in nodes):
+        prefix += "▸ "
+    return [
+        *fit([(prefix, "muted"), (shorten(target, name, name_width - len(prefix)), role)], name_width),
+        (" ", ""),
+        *fit([(_ops(row, nodes, op_width), role or "op")], op_width),
+        (note, "accent" if view.grouped or view.order in MEASURES else "muted"),
+    ]
+
+
+def _ops(row: Row, nodes: list[Node], width: int) -> str:
+    spelled = words.ops(nodes)
+    if len(nodes) == 1 or len(spelled) <= width:
+        return spelled
+    op, more = principal(row, nodes).op, f" +{len(nodes) - 1}"
+    return (op if len(op + more) <= width else op[: width - len(more) - 1] + "…") + more
+
+
+def _interface(row: Row, side: int, width: int, role: str) -> Line:
+    change = row.changes[0]
+    text = clip(words.setting(change.b if side else change.a), width if side else width * 2 // 5)
+    if side:
+        return fit([(text, role or "op")], width)
+    return spread([(clip(change.field, width - cell_len(text) - 1), role)], [(text, role or "op")], width)
+
+
+def _fold(target: Target, positions: Array, width: int) -> Line:
+    first, last = (target.outline.layers[at].split("/") for at in positions[[0, -1]])
+    depth = next((index for index, (a, b) in enumerate(zip(first, last)) if a != b), len(first))
+    ends = dict.fromkeys(filter(None, ("/".join(first[: depth + 1]), "/".join(last[depth : depth + 1]))))
+    left = [(counted(len(positions), "row"), "muted italic"), GAP, (" … ".join(ends), "muted italic")]
+    return spread(left, [(" ", ""), *words.signs(target.count(positions))], width)

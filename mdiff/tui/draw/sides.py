@@ -1,0 +1,56 @@
+"""Two values side by side under a label, with the part that differs highlighted."""
+
+import re
+from difflib import SequenceMatcher
+from functools import partial
+from itertools import zip_longest
+
+from mdiff.tui.draw import words
+from mdiff.tui.draw.names import clip, shorten
+from mdiff.tui.draw.spans import GAP, Line, fit, width_of, wrap
+from mdiff.tui.state.levels import Level
+from mdiff.tui.state.target import Target
+
+_TOKEN = re.compile(r"[\w.+-]+|.")
+_SHORTEST_NAME = 6
+_TALLEST = 6  # lines of one value
+
+
+class Sides:
+    def __init__(self, target: Target, width: int) -> None:
+        self._shorten = partial(shorten, target)
+        self.names = target.names[: 2 - target.alone]
+        self.label_width = min(max(width // 5, 15), 24)
+        self.width = min((width - self.label_width) // len(self.names) - 2, 120 // len(self.names))
+
+    def header(self) -> list[Line]:
+        return self.row("", *([(clip(name, self.width), "muted underline")] for name in self.names))
+
+    def row(self, label: str, a: Line, b: Line | None = None, *, level: Level | None = None) -> list[Line]:
+        return self.block(label, wrap(a, self.width)[:_TALLEST], wrap(b or [], self.width)[:_TALLEST], level=level)
+
+    def named(self, description: Line, name: str) -> list[Line]:
+        """The description in full, and as much of the name as fits after it."""
+        *lines, last = wrap(description, self.width)
+        gap = [GAP] * bool(width_of(last))
+        room = self.width - width_of([*last, *gap])
+        return [*lines, [*last, *gap, (self._shorten(name, room), "muted")] if room >= _SHORTEST_NAME else last]
+
+    def block(self, label: str, a: list[Line], b: list[Line], *, level: Level | None = None) -> list[Line]:
+        label = clip(label, self.label_width - 2)
+        head = [("  " + label, "muted")] if level is None else [words.sign(level), (" " + label, level.label)]
+        return [
+            [*fit(left, self.label_width), GAP, *fit(here, self.width), *[GAP, *there] * (len(self.names) > 1)]
+            for left, here, there in zip_longest([head], a, b, fillvalue=Line())
+        ]
+
+
+def contrast(a: str, b: str, role: str) -> tuple[Line, Line]:
+    """Both texts, with `role` on the words and numbers that the other lacks."""
+    here, there = _TOKEN.findall(a[:400]), _TOKEN.findall(b[:400])
+    left: Line = []
+    right: Line = []
+    for verdict, a_start, a_end, b_start, b_end in SequenceMatcher(None, here, there, autojunk=False).get_opcodes():
+        left.append(("".join(here[a_start:a_end]), "" if verdict == "equal" else role))
+        right.append(("".join(there[b_start:b_end]), "" if verdict == "equal" else role))
+    return left, right

@@ -1,0 +1,120 @@
+"""The panes of the main screen, and `sync`, which makes them show the `View`."""
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.screen import Screen
+from textual.widgets import Footer, Static
+
+from mdiff.diffing.result import Diff
+from mdiff.errors import MdiffError
+from mdiff.tui.draw import header, neighbours
+from mdiff.tui.draw.spans import Line
+from mdiff.tui.field import Field
+from mdiff.tui.inspector import Inspector
+from mdiff.tui.lists import LayerTree, RowList
+from mdiff.tui.panes import Page, Pane
+from mdiff.tui.state.layers import Layer
+from mdiff.tui.state.target import Target
+from mdiff.tui.state.view import View
+
+_WIDE = 110  # columns from which the layers and the neighbours have panes of their own
+_FILTER_HINT = "op: layer: impact: status: dtype: stamp: hazard -not"
+
+
+class Layout(Screen[None]):
+    AUTO_FOCUS = "#rows"
+
+    def __init__(self, view: View) -> None:
+        super().__init__()
+        self.view = view
+        self.activity: Line = []
+        self.failure = self.filter_error = ""
+        self.zoomed = False
+        self.header = Page(lambda width: header.draw(view, self.activity, self.failure, width), id="header")
+        self.rows = RowList(view, self.sync, self.action_enter)
+        self.layer_tree = LayerTree(view, self.sync, self.action_enter)
+        self.detail = Inspector(view)
+        self.neighbours = Page(self._neighbours, id="neighbours", classes="framed")
+        self.neighbours.title = "Neighbours"
+        self.input = Field(view.query)
+        self.hint = Page(self._hint, id="hint")
+        self.upper = Horizontal(self.layer_tree, self.rows, id="upper")
+        self.filter_bar = Horizontal(Static("/ "), self.input, self.hint, id="filter-bar")
+
+    def compose(self) -> ComposeResult:
+        yield self.header
+        yield self.upper
+        yield Horizontal(self.detail, self.neighbours, id="lower")
+        yield self.filter_bar
+        yield Footer(show_command_palette=False)
+
+    @property
+    def pane(self) -> Pane:
+        """The one that movement keys act on."""
+        return self.focused if isinstance(self.focused, Pane) else self.rows
+
+    @property
+    def typing(self) -> bool:
+        return self.focused is self.input
+
+    @property
+    def chosen_layer(self) -> Layer | None:
+        return self.layer_tree.selected if self.focused is self.layer_tree else None
+
+    def action_enter(self) -> None:
+        raise NotImplementedError
+
+    def sync(self) -> None:
+        if self.typing:
+            self.apply_filter()
+        else:
+            self.input.value, self.filter_error = self.view.query, ""
+        wide = self.size.width >= _WIDE
+        self.upper.display = not self.zoomed
+        self.layer_tree.display = wide or self.focused is self.layer_tree
+        self.neighbours.display, self.detail.with_neighbours = wide, not wide
+        self.filter_bar.display = self.typing or bool(self.view.query)
+        self.rows.sync()
+        self.layer_tree.sync()
+        self.detail.show(self.chosen_layer)
+        self.neighbours.reload()
+        self.hint.reload()
+        self.sync_header()
+
+    def sync_header(self) -> None:
+        self.header.reload()
+        self.header.styles.height = self.header.count or 2
+
+    def take(self, diff: Diff, targets: list[Target]) -> None:
+        """A more complete result."""
+        self.view.update(diff, targets)
+        self.sync()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.sync)
+
+    def on_descendant_focus(self) -> None:
+        self.sync()
+
+    def on_input_changed(self) -> None:
+        if self.typing:
+            self.sync()
+
+    def apply_filter(self) -> None:
+        """While a query is bad or half typed, the list stays as it was."""
+        try:
+            if self.input.value.strip() != self.view.query:
+                self.view.filter(self.input.value)
+            self.filter_error = ""
+        except MdiffError as error:
+            self.filter_error = str(error).removeprefix("filter: ")
+
+    def _hint(self, width: int) -> list[Line]:
+        if self.filter_error:
+            return [[(self.filter_error, "hazard")]]
+        return [[(_FILTER_HINT if self.typing else "esc clears", "muted")]]
+
+    def _neighbours(self, width: int) -> list[Line]:
+        view = self.view
+        one_row = view.row and (view.grouped or len(view.selected) == 1)
+        return neighbours.draw(view.target, view.position, width) if one_row else []

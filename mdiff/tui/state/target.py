@@ -1,0 +1,134 @@
+"""One comparison, prepared for browsing."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import PurePath
+
+import numpy as np
+
+from mdiff.diffing.findings import count_ops, group_findings
+from mdiff.diffing.outline import Outline
+from mdiff.diffing.query import FIELDS, Index
+from mdiff.diffing.result import Change, Comparison, Diff, Row, Status
+from mdiff.diffing.verdict import hazards_of
+from mdiff.graph import Array, Model
+from mdiff.reports import wording
+from mdiff.tui.state import cost
+from mdiff.tui.state.layers import Layer, Tree
+from mdiff.tui.state.levels import Level, level_of
+
+INTERFACE = "(interface)"
+
+
+class Target:
+    """Interface changes come first among its rows, so that they are found, filtered and marked like any other."""
+
+    def __init__(self, comparison: Comparison, names: Mapping[Model, str]) -> None:
+        self.comparison = comparison
+        self.names = (names[comparison.a], " = ".join(names[model] for model in comparison.targets))
+        self.rows = [*map(_interface_row, comparison.interface), *comparison.rows]
+        self.levels = np.fromiter(map(level_of, self.rows), np.int8)
+        self.outline = Outline(self.rows)
+        self.outline.layers = [INTERFACE] * len(comparison.interface) + Outline(comparison.rows).layers
+        self.tree = Tree(self.outline.layers)
+        self.consumers = self.outline.consumers
+        self.producers = self.outline.producers
+        self.index = Index(self.outline)
+        self.sizes = (sum(len(row.a) for row in self.rows), sum(len(row.b) for row in self.rows))  # in nodes
+        self.verdict = wording.verdict(comparison).partition(":")[0]
+        self.hazards = sum(bool(row.hazards) and not row.accepted for row in self.rows)
+
+    @property
+    def alone(self) -> bool:
+        return self.comparison.b is None
+
+    @property
+    def worst(self) -> Level:
+        return Level(self.levels.max(initial=0))
+
+    def layer_of(self, position: int) -> Layer:
+        return self.tree.by_path[self.outline.layers[position]]
+
+    def count(self, positions: Array | list[int] | slice) -> dict[Level, int]:
+        """Rows per level, worst first. Rows that are the same count under impact none."""
+        counts = np.bincount(self.levels[positions], minlength=len(Level))
+        counts[Level.NONE], counts[Level.SAME] = counts[Level.NONE] + counts[Level.SAME], 0
+        return {level: int(counts[level]) for level in reversed(Level) if counts[level]}
+
+    @cached_property
+    def costs(self) -> Array:
+        return cost.measure(self.rows)
+
+    def expense(self, measure: str) -> Array:
+        """Per row, the figure to sort by: the larger side's, or for moved bytes what the target adds."""
+        a, b = self.costs[:, :, cost.MEASURES.index(measure)].T
+        return np.asarray(b - a if measure == "moved" and not self.alone else np.maximum(a, b))
+
+    @cached_property
+    def findings(self) -> Array:
+        """Per row, a number that it shares with the repeats of its finding."""
+        numbers = {row: number for number, group in enumerate(group_findings(self.rows)) for row in group}
+        return np.array([numbers[row] for row in self.rows], int)
+
+    @cached_property
+    def ops(self) -> tuple[Counter[str], Counter[str]]:
+        return count_ops(self.rows)
+
+    @cached_property
+    def stamps(self) -> tuple[Counter[str], Counter[str]]:
+        return (
+            Counter(stamp for row in self.rows for node in row.a for stamp in node.stamps),
+            Counter(stamp for row in self.rows for node in row.b for stamp in node.stamps),
+        )
+
+    def counterparts(self, row: Row, *, same_target: bool = False) -> list[int]:
+        """The rows here that hold the nodes of a row from another target, or from an earlier stage of this one."""
+        return sorted({self._holders[key] for key in _keys(row, same_target) if key in self._holders})
+
+    @cached_property
+    def _holders(self) -> dict[Hashable, int]:
+        return {key: position for position, row in enumerate(self.rows) for key in _keys(row, True)}
+
+    def warm_up(self) -> None:
+        """Work out now, off the UI thread, what a first filter or sort would otherwise wait for."""
+        _ = self.index.texts, [self.index.column(field) for field in FIELDS], self.costs, self.findings, self.ops
+
+
+def prepare(diff: Diff, earlier: Sequence[Target] = ()) -> list[Target]:
+    """A target for each comparison. Those that an earlier stage already had are kept."""
+    names, ready = short_names(diff.models), {target.comparison: target for target in earlier}
+    return [ready.get(comparison) or Target(comparison, names) for comparison in diff.comparisons]
+
+
+def short_names(models: Sequence[Model]) -> dict[Model, str]:
+    """Each model's label, or as much of the end of its path as tells it from the others."""
+    paths = {model: PurePath(model.path).parts for model in models}
+
+    def shortest(parts: tuple[str, ...]) -> str:
+        others = set(paths.values()) - {parts}
+        tails = (parts[-count:] for count in range(1, len(parts)))
+        return str(PurePath(*next((t for t in tails if all(other[-len(t) :] != t for other in others)), parts)))
+
+    return {model: model.label or shortest(parts) for model, parts in paths.items()}
+
+
+def _keys(row: Row, same_target: bool) -> Iterator[Hashable]:
+    if not row.a and not row.b:
+        yield from (change.field for change in row.changes)
+    for side, nodes in enumerate((row.a, row.b) if same_target else (row.a,)):
+        for node in nodes:
+            yield side, row.graph, row.within, node.name, *node.outputs
+
+
+def _interface_row(change: Change) -> Row:
+    return Row(
+        Status.CHANGED,
+        change.impact,
+        [],
+        [],
+        INTERFACE,
+        changes=[change],
+        hazards=hazards_of(change),
+        accepted=change.accepted,
+    )

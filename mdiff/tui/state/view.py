@@ -1,0 +1,221 @@
+"""Where the user is: the target, what is listed, the cursor, the marks and the way back."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mdiff.diffing.result import Diff, Row
+from mdiff.errors import MdiffError
+from mdiff.graph import Array
+from mdiff.tui.state.cost import MEASURES
+from mdiff.tui.state.layers import Layer
+from mdiff.tui.state.levels import Level
+from mdiff.tui.state.listing import Listing, fold
+from mdiff.tui.state.target import Target
+
+ORDERS = {
+    "graph": "producers before consumers",
+    "impact": "the worst first",
+    "parameters": "the number of weights",
+    "bytes": "the size of the weights",
+    "moved": "bytes that added transposes and casts move",
+}
+
+
+class Scope(NamedTuple):
+    """A layer or a subgraph that the list is narrowed to."""
+
+    title: str
+    positions: list[int]
+    origin: int  # the row from which it was entered
+
+
+class Visit(NamedTuple):
+    position: int
+    query: str
+    scopes: tuple[Scope, ...]
+
+
+class View:
+    def __init__(self, diff: Diff, targets: list[Target], query: str = "") -> None:
+        self.diff, self.targets = diff, targets
+        self.current = 0
+        self.query = ""
+        self.scopes: tuple[Scope, ...] = ()
+        self.order = "graph"
+        self.folded = True
+        self.grouped = False
+        self.position = 0
+        self.marks: list[set[int]] = [set() for _ in targets]
+        self.marks_version = 0  # changes whenever the marks do
+        self.unexported = False
+        self.history: list[Visit] = []
+        self._arrange(query, to_worst=True)
+
+    @property
+    def target(self) -> Target:
+        return self.targets[self.current]
+
+    @property
+    def line(self) -> int:
+        return self.listing.line_of(self.position) if self.listing else 0
+
+    @property
+    def selected(self) -> Array:
+        """The rows on the cursor's line."""
+        return self.listing[self.line] if self.listing else self.listing.order
+
+    @property
+    def row(self) -> Row | None:
+        return self.target.rows[self.position] if self.listing else None
+
+    def expense_of(self, layer: Layer) -> float:
+        """In the measure that the list is sorted by."""
+        return float(self._figures[layer.positions].sum())
+
+    # What is listed
+
+    def filter(self, query: str) -> None:
+        """Raises `MdiffError`, and changes nothing, if the query is bad."""
+        self._arrange(query, to_worst=bool(query.strip()))
+
+    def sort(self, order: str) -> None:
+        self.order, self.grouped = order, False
+        self._arrange()
+        if order != "graph":
+            self.go_to_line(0)
+
+    def toggle_folds(self) -> None:
+        self.folded = not self.folded
+        self._arrange()
+
+    def toggle_groups(self) -> None:
+        self.grouped = not self.grouped
+        self._arrange()
+
+    def enter(self, title: str, positions: list[int]) -> None:
+        self.scopes += (Scope(title, positions, self.position),)
+        self._arrange(to_worst=True)
+
+    def leave(self) -> None:
+        self.position, self.scopes = self.scopes[-1].origin, self.scopes[:-1]
+        self._arrange()
+
+    def _arrange(self, query: str | None = None, *, to_worst: bool = False) -> None:
+        target, query = self.target, self.query if query is None else query.strip()
+        shown = np.array(target.index.find(query, [other.index for other in self.targets]), int)
+        self.query = query
+        if self.scopes:
+            shown = np.intersect1d(shown, self.scopes[-1].positions, assume_unique=True)
+        levels, bundles = target.levels[shown], np.arange(len(shown))
+        # Findings are the alarms and hazards, or where there are none, the worst that there is.
+        self.threshold = min(Level.HAZARD, max(levels.max(initial=0), Level.SAME if query else Level.ACCEPTED))
+        self._figures = target.expense(self.order) if self.order in MEASURES else target.levels
+        if self.grouped:
+            shown = shown[np.lexsort((target.findings[shown], -levels))]
+            bundles = target.findings[shown]
+        elif self.order != "graph":
+            shown = shown[np.argsort(-self._figures[shown], kind="stable")]
+        elif self.folded and not query:
+            bundles = fold(levels >= self.threshold)
+        self.listing = Listing(shown, bundles, len(target.rows))
+        if to_worst:
+            self.go_to_worst()
+            self._landed = self.position
+        else:
+            self.go_to(self.position)
+
+    # Moving
+
+    def go_to(self, position: int) -> None:
+        """To this row or the nearest that is listed, opening the fold around it."""
+        if self.listing:
+            self.position = self.listing.nearest(position)
+            if not self.grouped and len(self.selected) > 1:
+                self.listing.set_open(self.position, True)
+
+    def go_to_line(self, line: int) -> None:
+        if self.listing:
+            self.position = int(self.listing[min(max(line, 0), len(self.listing) - 1)][0])
+
+    def go_to_worst(self, among: list[int] | None = None) -> None:
+        positions = self.listing.order if among is None else np.intersect1d(among, self.listing.order, True)
+        if len(positions):
+            self.go_to(positions[self.target.levels[positions].argmax()])
+
+    def step(self, direction: int, least: int) -> bool:
+        """To the next or previous row of at least this level, wrapping around. False if there is none."""
+        stops = np.flatnonzero(self.target.levels[self.listing.order] >= least)
+        if not len(stops):
+            return False
+        edge = self.listing.starts[self.line + (direction > 0)]
+        self.go_to(self.listing.order[stops[(np.searchsorted(stops, edge) - (direction < 0)) % len(stops)]])
+        self.go_to_line(self.line)  # a group is entered at its first row, from either direction
+        return True
+
+    def jump(self, position: int) -> None:
+        """To this very row, lifting whatever hides it. `back` returns."""
+        self.history.append(Visit(self.position, self.query, self.scopes))
+        if position not in self.listing:
+            self._visit(Visit(position, "", ()))
+        self.go_to(position)
+
+    def back(self) -> None:
+        if self.history:
+            self._visit(self.history.pop())
+
+    def _visit(self, visit: Visit) -> None:
+        self.position, self.scopes = visit.position, visit.scopes
+        self._arrange(visit.query)
+
+    # Marks
+
+    def toggle_marks(self, positions: Iterable[int]) -> None:
+        """Mark these rows, or unmark them if all are marked."""
+        marks, chosen = self.marks[self.current], set(map(int, positions))
+        if chosen <= marks:
+            marks -= chosen
+        else:
+            marks |= chosen
+        self.unexported = any(self.marks)
+        self.marks_version += 1
+
+    def clear_marks(self) -> None:
+        self.marks, self.unexported = [set() for _ in self.targets], False
+        self.marks_version += 1
+
+    # Other targets and later stages
+
+    def switch(self, index: int) -> None:
+        """To another target, staying on the same layer."""
+        old, self.current = self.target, index % len(self.targets)
+        self._carry_over(old, same_target=False)
+
+    def update(self, diff: Diff, targets: list[Target]) -> None:
+        """Take a more complete result, keeping the marks and, if the user has moved, the place."""
+        old, untouched = self.target, self.position == self._landed
+        self.marks = [set(_carry(*arguments, True)) for arguments in zip(self.marks, self.targets, targets)]
+        self.diff, self.targets = diff, targets
+        if self.target is not old:
+            self._carry_over(old, same_target=True, to_worst=untouched)
+
+    def _carry_over(self, old: Target, *, same_target: bool, to_worst: bool = False) -> None:
+        def carry(positions: Iterable[int]) -> Iterator[int]:
+            return _carry(positions, old, self.target, same_target)
+
+        def nearest(position: int) -> int:  # a row that only one target has stands for the one before it
+            return next(carry(range(min(position, len(old.rows) - 1), -1, -1)), 0)
+
+        self.position, self.history = 0 if to_worst else nearest(self.position), []
+        self.scopes = tuple(
+            Scope(title, sorted(set(carry(positions))), nearest(origin)) for title, positions, origin in self.scopes
+        )
+        try:
+            self._arrange(to_worst=to_worst)
+        except MdiffError:  # the filter named a layer that only the earlier stage had
+            self._arrange("", to_worst=to_worst)
+
+
+def _carry(positions: Iterable[int], old: Target, new: Target, same_target: bool) -> Iterator[int]:
+    return (found for at in positions for found in new.counterparts(old.rows[at], same_target=same_target))
