@@ -63,8 +63,9 @@ def test_a_dump_gives_ops_ports_figures_and_options(load):
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: '$ qairt-dlc-info -i "net.dlc\n"a warning, with a stray quote\n\n' + text,
         lambda text: text.replace("\n", "\n\n"),
+        lambda text: text.replace(" ", "\xa0").replace("Conv2d", "\x1b[1;32mConv2d\x1b[0m"),
     ],
-    ids=["plain", "bom", "utf16", "log", "spaced"],
+    ids=["plain", "bom", "utf16", "log", "spaced", "pasted"],
 )
 def test_every_way_of_saving_gives_the_same(load, text, save):
     assert content(load(save(text))) == content(load(CSV))
@@ -162,7 +163,7 @@ def test_ops_out_of_order_are_sorted(load):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (as_csv(heading()), "before its table"),
+        (as_csv(heading()), "lacks the header"),
         (as_csv(section(NET[1:])), "no op of this DLC dump writes '/stem/Conv_output_0'"),
         (as_csv(section([*NET, NET[0]])), "write the same tensor"),
         (as_csv(section([layer("a", "Relu", [tensor("x", 1)], [tensor("x", 1)])])), "cycle"),

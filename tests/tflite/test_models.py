@@ -72,6 +72,19 @@ def test_four_bit_weights_are_unpacked(tmp_path):
     assert run_lowered(main_graph(model.save(tmp_path)), [])[0].tolist() == [0.5, -0.5, 3.5, -4]
 
 
+def test_blockwise_weights(tmp_path):
+    model = Flatbuffer()
+    main, scales = model.main, np.float16([[0.5, 0.1], [0.2, 0.03], [0.3, 0.7], [0.1, 0.4]])
+    source, result = main.input((1, 64)), main.output((1, 4))
+    details = table("BlockwiseQuantization", scales=main.constant(scales), zeroPoints=-1, blockSize=32)
+    scheme = table("QuantizationParameters", detailsType=2, details=details)
+    weight = main.tensor((4, 64), "int4", buffer=model.buffer(random.bytes(128)), quantization=scheme, name="w")
+    main.op("FULLY_CONNECTED", [source, weight, -1], [result], "FullyConnected")
+    path = model.save(tmp_path)
+    assert_runs_as_litert(path, [np.sign(random.standard_normal((1, 64), np.float32))], tolerance=0.01)
+    assert main_graph(path).constants["w"].storage == "int4 in blocks of 32"
+
+
 def test_block_sparse_weights(tmp_path):
     def level(size=0, segments=None, indices=None):
         if segments is None:

@@ -9,13 +9,15 @@ from itertools import pairwise
 from mdiff.errors import MdiffError
 
 _HEADER = re.compile(r'(?m)^[ ,;|\t"]*Id"? *([,;|\t]) *"?Name\b.*\bInputs\b')
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,30}m")
 
 
 def rows(text: str) -> Iterator[list[str]]:
     """A line of free text is a row of one cell. Rules and empty rows are left out."""
+    text = _COLOUR.sub("", text).replace("\xa0", " ")  # as captured from a terminal, or copied from a web page
     header = _HEADER.search(text)
     if header is None:
-        raise MdiffError("this DLC dump was cut short before its table of ops; save it again with `qairt-dlc-info -s`")
+        raise MdiffError("this DLC dump lacks the header `Id, Name, Type, Inputs, ...`; it was edited or cut short")
     separator = header[1]
     found = _table(text) if separator == "|" else _csv(text[: header.start()], text[header.start() :], separator)
     for row in found:

@@ -73,7 +73,8 @@ def parse(rows: Iterable[list[str]]) -> Dump:
         if fact := _FACT.match(filled[0]):
             ports = None
             home = dump.sections[-1].totals if dump.sections and fact[1].startswith(("Total", "Est.")) else dump.facts
-            home[fact[1]] = "; ".join([fact[2], *filled[1:]]).strip()
+            spilled = filled[1:] if fact[1].endswith("command") else []  # a spreadsheet parted it at its semicolons
+            home[fact[1]] = "; ".join([fact[2], *spilled]).strip()
         elif filled[0] in PORT_TABLES and dump.sections:
             ports = dump.sections[-1].ports[PORT_TABLES[filled[0]]]
         else:

@@ -86,7 +86,7 @@ def read_op_names(root: Any) -> list[tuple[str, bool]]:
 
 
 def read_subgraph(table: Any, op_names: list[tuple[str, bool]], buffers: Buffers) -> Subgraph:
-    slots = [read_slot(table.Tensors(index), buffers) for index in range(table.TensorsLength())]
+    slots = [read_slot(table, index, buffers) for index in range(table.TensorsLength())]
 
     def indices(vector: Any, lowest: int = 0) -> tuple[int, ...]:
         found = numbers(vector)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags
 
 from mdiff.errors import MdiffError
 from mdiff.graph import Absent, Array, Decoded, Dim, Inline, Shape, Stored, Tensor, dtypes
@@ -19,6 +20,7 @@ def enum_names(enum: type) -> dict[int, str]:
     return {code: name for name, code in vars(enum).items() if not name.startswith("_")}
 
 
+BLOCKWISE = 2  # among the kinds of quantisation details
 _NEWER_DTYPES = {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}
 DTYPES = _NEWER_DTYPES | {code: name.lower() for code, name in enum_names(tflite.TensorType).items()}
 
@@ -73,7 +75,8 @@ def numbers(vector: Any) -> tuple[Any, ...]:
     return () if isinstance(vector, int) else tuple(vector.tolist())
 
 
-def read_slot(table: Any, buffers: Buffers) -> Slot:
+def read_slot(subgraph: Any, index: int, buffers: Buffers) -> Slot:
+    table = subgraph.Tensors(index)
     name, dtype = text(table.Name()), DTYPES.get(code := table.Type(), f"type {code}")
     sizes = numbers(table.ShapeAsNumpy())
     signature = numbers(table.ShapeSignatureAsNumpy()) or sizes
@@ -84,7 +87,7 @@ def read_slot(table: Any, buffers: Buffers) -> Slot:
     constant = _constant(table, dtype, sizes, buffers)
     if constant is not None and scheme is not None and scheme.DetailsType():
         dtype, quantization = "float32", None
-        constant = Absent(dtype, sizes, "blockwise and custom TFLite quantisation is not read")
+        constant = _blockwise(constant, scheme, subgraph, buffers)
     if constant is None and table.IsVariable():
         constant = _initial_state(dtype, sizes, quantization)
     if constant is not None:
@@ -130,6 +133,32 @@ def _initial_state(dtype: str, shape: Shape, quantization: Quantization | None) 
     check_shape(shape, MAX_EXPANDED_ELEMENTS)
     zero = np.array(quantization.zero_points[0] if quantization else 0).astype(dtypes.holder(dtype))
     return Inline(np.broadcast_to(zero, shape), dtype)
+
+
+def _blockwise(codes: Tensor, scheme: Any, subgraph: Any, buffers: Buffers) -> Tensor:
+    """One scale for each run of values along the last axis. The table is newer than the schema package."""
+    unread = Absent("float32", codes.shape, codes.absent or "its kind of quantisation is not read")
+    if scheme.DetailsType() != BLOCKWISE or not isinstance(codes, Stored):
+        return unread
+    scales_at, zero_points_at, block = (scheme.Details().GetSlot(at, 0, Int32Flags) for at in (4, 6, 8))
+    if zero_points_at >= 0 or block <= 0 or not 0 <= scales_at < subgraph.TensorsLength():
+        return unread
+    table = subgraph.Tensors(scales_at)
+    scales = _constant(table, DTYPES[table.Type()], numbers(table.ShapeAsNumpy()), buffers)
+    if not isinstance(scales, Stored) or scales.size * block != codes.size or codes.shape[-1] % block:
+        return unread
+
+    def steps() -> Array:
+        return scales.array().astype(np.float32).repeat(block).reshape(codes.shape)
+
+    return Decoded(
+        "float32",
+        codes.shape,
+        lambda: codes.array() * steps(),
+        storage=f"{codes.dtype} in blocks of {block}",
+        nbytes=codes.nbytes + scales.nbytes,
+        slack=lambda: abs(steps()) / 2,
+    )
 
 
 def _checked(source: Stored, decode: Callable[[], Array]) -> Callable[[], Array]:
