@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Builder, Graph, Node, Port
+from mdiff.graph import Builder, Graph, Node, Op, Port, dtypes
+from mdiff.graph.vocabulary import DEFAULTS
 from mdiff.readers.coreml import interface, parameters
 
 
@@ -22,7 +23,7 @@ def single_node(kind: str, spec: Any, outer: Builder) -> Graph:
     return graph
 
 
-def join(description: Any, stages: Iterable[tuple[str, Graph]]) -> Graph:
+def join(description: Any, stages: Iterable[tuple[str, Graph]], root: Builder) -> Graph:
     graph = Graph("main", inputs=_ports(description.input), ordered=False)
     features = {port.name: port for port in graph.inputs}
     taken = set(features)
@@ -34,6 +35,7 @@ def join(description: Any, stages: Iterable[tuple[str, Graph]]) -> Graph:
             if port.name in unread and features[port.name].tensor == port.name:  # the stage knows its input best
                 features[port.name].value = port.value
             unread.discard(port.name)
+            _convert(stage, port, features[port.name].value.dtype, root)
         _rename(stage, names)
         for node in stage.walk():
             node.scope = f"{name}/{node.scope}".rstrip("/")
@@ -55,6 +57,18 @@ def _feature(features: dict[str, Port], name: str, reader: str) -> Port:
     if name not in features:
         raise MdiffError(f"{reader} reads {name!r}, which nothing before it defines")
     return features[name]
+
+
+def _convert(stage: Graph, port: Port, given: str, root: Builder) -> None:
+    """Core ML hands a stage its input in the type that the stage declares."""
+    if not given or port.value.dtype in ("", given):
+        return
+    for node in stage.nodes:
+        if port.tensor in node.inputs:
+            cast = Op("Cast", [port.tensor], [root.fresh()], DEFAULTS["Cast"] | {"to": dtypes.CODES[port.value.dtype]})
+            for op in node.meaning:
+                op.inputs = [cast.outputs[0] if tensor == port.tensor else tensor for tensor in op.inputs]
+            node.meaning.insert(0, cast)
 
 
 def _graphs(graph: Graph) -> list[Graph]:

@@ -39,7 +39,7 @@ _UNTYPED = Value()
 def parse(text: str, blobs: Blobs) -> Program:
     header = HEADER.search(text)
     if not header:
-        raise MdiffError("not MIL text: it has no `program(...)` header")
+        raise MdiffError("neither a Core ML model nor MIL text, which starts with `program(...)`")
     text, start = text.rstrip(), header.start()
     parser = _Parser(_TOKEN.findall(text, start), blobs)
     try:
