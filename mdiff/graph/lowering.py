@@ -17,6 +17,8 @@ from mdiff.graph.vocabulary import DEFAULTS, OPSET, UNSTATED
 
 _IR_VERSION = 11  # the one that came with the vocabulary's opset
 _DOMAINS = {"": OPSET, "com.microsoft": 1, "com.microsoft.nchwc": 1, "ai.onnx.ml": 3}
+# Opset 22 only gave these one more element type, but ONNX Runtime has no kernel for that version of them.
+_KERNEL_ENDS_AT_21 = ("Bernoulli", "GlobalLpPool", "MaxRoiPool", "Multinomial", "Random", "RoiAlign")
 _LAST_DTYPE = dtypes.CODES["float4_e2m1fn"]  # any other is written as its holder
 
 # By `AttributeProto.type`: the field, and the Python type of one item.
@@ -35,11 +37,12 @@ def lower(graph: Graph, *, outputs: Sequence[str] | None = None, fed: Mapping[st
     Tensors keep their names, so an input is called by its `Port.tensor`. Tensors in `fed` become further inputs
     instead of being computed or embedded. Reads the weights that it needs. Raises `CannotRun`.
     """
-    model = onnx_schema().ModelProto(ir_version=_IR_VERSION)
-    for domain, version in _DOMAINS.items():
-        model.opset_import.add(domain=domain, version=version)
     wanted = [port.tensor for port in graph.outputs] if outputs is None else outputs
     ops, used = _needed(graph, wanted, fed)
+    model = onnx_schema().ModelProto(ir_version=_IR_VERSION)
+    older = {"": 21} if any(op.kind.startswith(_KERNEL_ENDS_AT_21) for op in ops) else {}
+    for domain, version in (_DOMAINS | older).items():
+        model.opset_import.add(domain=domain, version=version)
     inputs = {port.tensor: port.value for port in graph.inputs} | {name: fed[name] for name in fed if name in used}
     _Writer(model.graph, ChainMap(), count()).write(graph, inputs, ops, used)
     for name in wanted:

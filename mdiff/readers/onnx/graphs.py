@@ -86,6 +86,8 @@ class GraphReader:
             for proto in run:
                 op, domain, name, outputs = proto.op_type, proto.domain, proto.name, proto.output[:]
                 if op == "Constant" and not domain_of(domain) and len(outputs) == 1:
+                    if outputs[0] in constants:
+                        raise _produced_twice(outputs[0])
                     constants[outputs[0]] = constant_value(proto, self._tensors)
                     continue
                 key = (op, domain, opset, *[attribute.SerializeToString() for attribute in proto.attribute[:]])
@@ -129,12 +131,16 @@ def _trace_origin(node: Node, proto: Any) -> None:
         node.scope = scopes.scope_from_name(output)
 
 
+def _produced_twice(name: str) -> MdiffError:
+    return MdiffError(f"tensor {name!r} is produced more than once")
+
+
 def _check_names(graph: Graph, nodes: list[Node], given: Set[str], outside: Set[str]) -> None:
     """Each tensor has one source, and each output has any."""
     names = [*given, *(name for node in nodes for name in node.outputs if name)]
     distinct = set(names)
     if len(distinct) < len(names):
-        raise MdiffError(f"tensor {Counter(names).most_common(1)[0][0]!r} is produced more than once")
+        raise _produced_twice(Counter(names).most_common(1)[0][0])
     if bytes in map(type, distinct):
         raise MdiffError("a tensor's name is not valid UTF-8; the file is corrupt")
     for port in graph.outputs:
