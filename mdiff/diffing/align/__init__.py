@@ -1,0 +1,37 @@
+"""Two nets in, pairs of steps out: strong evidence first, each spread along the edges before weaker evidence is heard."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from mdiff.diffing.align import evidence
+from mdiff.diffing.align.matching import Matching
+from mdiff.diffing.align.spread import Spreader
+from mdiff.diffing.align.swaps import undo_crossings
+from mdiff.diffing.normalise.steps import Net
+
+
+def align(a: Net, b: Net, lineage: Mapping[str, str], tick: Callable[[int, int], None]) -> Matching:
+    """`lineage` maps tensors of A to the tensors of B that a converter says they became."""
+    matching = Matching(a, b)
+    spreader = Spreader(matching)
+    sources = (
+        ("lineage", partial(evidence.by_lineage, lineage, a, b)),
+        ("weights", partial(evidence.by_weights, matching.samples)),
+        ("name", evidence.by_name),
+        ("name", partial(evidence.by_port_name, a, b)),
+        ("structure", evidence.by_port_type),
+    )
+    for label, source in sources:
+        if matching.complete:
+            break
+        found = source(*matching.free())
+        # A pair that crosses the others may be a swapped weight or a lying name, so the edges get to speak first.
+        for pairs in (evidence.in_order(found), found):
+            matching.add_all(pairs, label)
+            spreader.spread(boldly=False)
+        tick(len(matching.pairs), len(a.steps))
+    for fallback in (evidence.nothing, evidence.by_neighbourhood, partial(evidence.by_port_order, a, b)):
+        matching.add_all(fallback(*matching.free()), "structure")
+        spreader.spread(boldly=True)
+    undo_crossings(matching)
+    return matching

@@ -1,0 +1,124 @@
+"""Reasons to pair two steps that do not rest on their neighbours being paired. Each looks at unmatched steps only."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Hashable, Iterator, Mapping
+from math import prod
+
+import numpy as np
+
+from mdiff.diffing.align.likeness import Neighbourhoods, Pair, alike, family, signature, sort, unique
+from mdiff.diffing.align.samples import Samples
+from mdiff.diffing.normalise.steps import Edge, Net, Step
+from mdiff.graph import Array
+
+LEAST_COSINE = 0.95  # four-bit rounding stays above it
+CLEAR_LEAD = 4  # the best match must be this many times closer than the next
+
+_DECORATION = re.compile(r"^wa/|(_output_\w+|_cast_fp16|_to_fp16|_quant|_2d|_fc|:\d+)+$")
+_WORD = re.compile(r"[a-z]+|\d+")
+
+Steps = list[Step]
+
+
+def nothing(a: Steps, b: Steps) -> list[Pair]:
+    return []
+
+
+def by_lineage(lineage: Mapping[str, str], net_a: Net, net_b: Net, a: Steps, b: Steps) -> list[Pair]:
+    ends = ((net_a.values.get(source), net_b.values.get(target)) for source, target in lineage.items())
+    pairs = [(x.step, y.step) for x, y in ends if isinstance(x, Edge) and isinstance(y, Edge)]
+    return [(x, y) for x, y in pairs if x.alive and y.alive and signature(x) == signature(y)]
+
+
+def by_weights(samples: Samples, a: Steps, b: Steps) -> list[Pair]:
+    """Equal samples, and then those that point the same way, which survives rounding and a folded scale or sign."""
+    pairs = [(x, y) for x, y in unique(a, b, samples.exact) if family(x) == family(y)]
+    taken = {step for pair in pairs for step in pair}
+    a, b = ([step for step in steps if step not in taken] for steps in (a, b))
+    for ours, theirs in alike(a, b, samples.size):
+        left, right = (_directions(samples, steps) for steps in (ours, theirs))
+        back = dict(_nearest(right, left))
+        pairs += [(ours[i], theirs[j]) for i, j in _nearest(left, right) if back.get(j) == i]
+    return [(x, y) for x, y in pairs if family(x) == family(y)]
+
+
+def _directions(samples: Samples, steps: Steps) -> Array:
+    with np.errstate(all="ignore"):
+        rows = np.array([samples(step) for step in steps], np.float32)
+        return np.asarray(np.nan_to_num(rows / np.linalg.norm(rows, axis=1, keepdims=True), posinf=0, neginf=0))
+
+
+def _nearest(rows: Array, others: Array) -> Iterator[tuple[int, int]]:
+    for start in range(0, len(rows), 256):
+        distances = 1 - abs(rows[start : start + 256] @ others.T)
+        index, best = np.arange(len(distances)), distances.argmin(axis=1)
+        nearest = np.maximum(distances[index, best], 1e-5)
+        distances[index, best] = 1
+        clear = (nearest < 1 - LEAST_COSINE) & (nearest * CLEAR_LEAD < distances.min(axis=1))
+        yield from zip((index[clear] + start).tolist(), best[clear].tolist())
+
+
+def plain_name(step: Step) -> str:
+    """The name of the step's first node, less what converters add to it."""
+    node = step.nodes[0] if step.nodes else None
+    name = (node.name or next(iter(node.outputs), "")) if node else ""
+    return "_".join(_WORD.findall(_DECORATION.sub("", name).lower()))
+
+
+def by_name(a: Steps, b: Steps) -> list[Pair]:
+    """Only names that tell a place: `linear_5` is a counter, and unrelated between two exports."""
+
+    def key(step: Step) -> Hashable:
+        name = plain_name(step)
+        return (name, sort(step)) if sum(word.isalpha() for word in name.split("_")) > 2 else None
+
+    return unique(a, b, key)
+
+
+def by_port_name(net_a: Net, net_b: Net, a: Steps, b: Steps) -> list[Pair]:
+    names: dict[Step, Hashable] = {}
+    for net in (net_a, net_b):
+        ports = zip((*net.inputs, *net.outputs), (*net.graph.inputs, *net.graph.outputs))
+        names |= {step: (step.kind, port.name) for step, port in ports}
+    return unique(a, b, names.get)
+
+
+def by_port_type(a: Steps, b: Steps) -> list[Pair]:
+    return unique(a, b, lambda step: (step.kind, prod(step.shape)) if step.kind in ("Input", "Output") else None)
+
+
+def by_port_order(net_a: Net, net_b: Net, a: Steps, b: Steps) -> list[Pair]:
+    """What is left of the inputs and outputs, where both sides have as many left."""
+    groups = alike(a, b, lambda step: step.kind if step.kind in ("Input", "Output") else None)
+    return [pair for ours, theirs in groups if len(ours) == len(theirs) for pair in zip(ours, theirs)]
+
+
+def by_neighbourhood(a: Steps, b: Steps) -> list[Pair]:
+    """Islands that no spreading has reached, by ever smaller surroundings."""
+    around = Neighbourhoods()
+    pairs = [pair for reach in (4, 2) for pair in unique(a, b, lambda s, r=reach: (around(s, r), around(s, -r)))]
+    return in_order(pairs) + unique(a, b, lambda step: None if step.inputs else signature(step))
+
+
+def in_order(pairs: list[Pair]) -> list[Pair]:
+    """The pairs that keep their order of depth on both sides, shallowest first."""
+    forward = _longest_chain(pairs)
+    backward = {(a, b) for b, a in _longest_chain([(b, a) for a, b in pairs])}
+    return [pair for pair in forward if pair in backward]
+
+
+def _longest_chain(pairs: list[Pair]) -> list[Pair]:
+    ordered = sorted(pairs, key=lambda pair: (pair[0].depth, pair[1].depth))
+    depths: list[int] = []
+    ends: list[int] = []
+    before = []
+    for i, (_, b) in enumerate(ordered):
+        length = bisect_right(depths, b.depth)
+        before.append(ends[length - 1] if length else -1)
+        depths[length : length + 1], ends[length : length + 1] = [b.depth], [i]
+    chain, i = [], ends[-1] if ends else -1
+    while i >= 0:
+        chain.append(ordered[i])
+        i = before[i]
+    return chain[::-1]

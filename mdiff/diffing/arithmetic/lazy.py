@@ -1,0 +1,223 @@
+"""Constants made from other constants. Each knows how much error its ingredients' storage explains."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mdiff.diffing.arithmetic import kinds, layout
+from mdiff.diffing.arithmetic.call import Call, Unknown
+from mdiff.diffing.arithmetic.kernels import evaluate
+from mdiff.diffing.arithmetic.layout import IDENTITY, Layout
+from mdiff.diffing.arithmetic.shapes import LARGEST_SETTING, infer
+from mdiff.graph import UNSTATED_SHAPE, Absent, Array, Inline, Shape, Tensor
+from mdiff.graph.dtypes import BITS, FLOATS
+
+LARGEST_COMPUTED = 1 << 31  # values; a few bytes of a file can ask for any number
+
+
+class Derived(Tensor):
+    """Made chiefly from `source`, whose storage it reports."""
+
+    __slots__ = ("source",)
+
+    def __init__(self, source: Tensor, shape: Shape, dtype: str = "") -> None:
+        self.dtype, self.shape, self.source = dtype or source.dtype, shape, source
+
+    @property
+    def storage(self) -> str:
+        return self.source.storage
+
+    @property
+    def nbytes(self) -> int:
+        return self.source.nbytes
+
+
+class Moved(Derived):
+    """The same values, copied about by any function."""
+
+    __slots__ = ("_move",)
+
+    def __init__(self, source: Tensor, shape: Shape, move: Callable[[Array], Array]) -> None:
+        super().__init__(source, shape)
+        self._move = move
+
+    def array(self) -> Array:
+        return self._move(self.source.array())
+
+    def slack(self) -> Array | None:
+        return None if (slack := self.source.slack()) is None else self._move(slack)
+
+
+class Arranged(Moved):
+    """The same values in another layout or a wider type, which can be sampled without reading them all."""
+
+    __slots__ = ("layout",)
+
+    def __init__(self, source: Tensor, shape: Shape, order: Layout, dtype: str) -> None:
+        super().__init__(source, shape, lambda values: layout.arrange(values, order, shape))
+        self.layout, self.dtype = order, dtype
+
+    def take(self, positions: Array) -> Array:
+        return self.source.take(layout.sources(self.layout, positions))
+
+
+class Computed(Derived):
+    """The result of an op on constants. Small ones are computed at once, so that long chains do not recurse."""
+
+    __slots__ = ("_port", "_values", "call")
+
+    def __init__(self, call: Call[Tensor], port: int = 0) -> None:
+        given = [operand for operand in call.operands if operand is not None]
+        main = max(given, key=lambda operand: (operand.dtype in FLOATS or call.kind == "Dequantize", operand.size))
+        super().__init__(main, call.shapes[port], call.dtypes[port])
+        self.call, self._port = call, port
+        self._values: Array | None = None
+        if max(self.size, *(operand.size for operand in given)) <= LARGEST_SETTING:
+            self._values = self.array()
+
+    @property
+    def storage(self) -> str:
+        widened = self.source.dtype in FLOATS and BITS.get(self.dtype, 0) >= BITS[self.source.dtype]
+        return self.source.storage if widened and self.dtype in FLOATS else self.dtype
+
+    def array(self) -> Array:
+        return self._on(self._arrays()) if self._values is None else self._values
+
+    def take(self, positions: Array) -> Array:
+        if self._values is not None or not (self.call.kind in kinds.ELEMENTWISE or self.call.kind == "Dequantize"):
+            return super().take(positions)
+        operands = self.call.operands
+        return self._on([t and t.take(broadcast_sources(t.shape, self.shape, positions)) for t in operands])
+
+    def slack(self) -> Array | None:
+        """Each operand is moved by its own slack in turn, and the effects are summed."""
+        inexact = {i: t for i, t in enumerate(self.call.operands) if t is not None and t.dtype in FLOATS}
+        if self.dtype not in FLOATS or (self.call.kind in kinds.COPIES and self._plain(inexact)):
+            return None
+        arrays = [a.astype(np.float64) if a is not None and i in inexact else a for i, a in enumerate(self._arrays())]
+        values = self._on(arrays)
+        total = rounding(values, self.dtype)
+        with np.errstate(all="ignore"):
+            for i, operand in inexact.items():
+                nudged = [*arrays[:i], arrays[i] + slack_of(operand), *arrays[i + 1 :]]
+                total = total + np.nan_to_num(abs(self._on(nudged) - values.astype(np.float64)), posinf=0)
+        return total
+
+    def _plain(self, operands: dict[int, Tensor]) -> bool:
+        return all(t.storage == self.storage and t.slack() is None for t in operands.values())
+
+    def _arrays(self) -> list[Array | None]:
+        return [None if operand is None else operand.array() for operand in self.call.operands]
+
+    def _on(self, arrays: list[Array | None]) -> Array:
+        return evaluate(self.call, arrays)[self._port]
+
+
+class Dequantized(Computed):
+    """(codes - zero) * scale, with operands that broadcast."""
+
+    __slots__ = ()
+
+    def __init__(self, codes: Tensor, scale: Tensor, zero: Tensor) -> None:
+        call = Call("Dequantize", (codes, scale, zero), {})
+        call.shapes, call.dtypes = (codes.shape,), (scale.dtype,)
+        super().__init__(call)
+
+    @property
+    def storage(self) -> str:
+        return self.call[0].dtype
+
+    def slack(self) -> Array:
+        codes, scale = self.call[0], self.call[1]
+        step = abs(scale.array().astype(np.float32))
+        if codes.dtype in FLOATS:
+            return np.asarray(slack_of(codes) * step)
+        reach = 2 ** min(BITS[codes.dtype], 8)  # the scale's own rounding is multiplied by the code
+        return np.broadcast_to(step / 2 + slack_of(scale).astype(np.float32) * reach, self.shape)
+
+
+def rounding(values: Array, dtype: str) -> Array:
+    """The most that storing these values in this type can have moved them."""
+    relative, smallest, _ = FLOATS.get(dtype, (0.0, 0.0, 0.0))
+    size = np.nan_to_num(abs(values.astype(np.promote_types(values.dtype, np.float32))), posinf=0)
+    return np.asarray(size * relative + smallest / 2)
+
+
+def slack_of(tensor: Tensor) -> Array:
+    slack = tensor.slack()
+    return rounding(tensor.array(), tensor.storage) if slack is None else slack
+
+
+def broadcast_sources(small: Shape, full: Shape, positions: Array) -> Array:
+    """For positions in a broadcast result, the positions in an operand that they read."""
+    if small == full or not small:
+        return positions if small else positions * 0
+    index = np.unravel_index(positions, full)[len(full) - len(small) :]
+    return np.asarray(np.ravel_multi_index([at % size for at, size in zip(index, small)], small))
+
+
+def arranged(tensor: Tensor, shape: Shape, order: Layout = IDENTITY, dtype: str = "") -> Tensor:
+    dtype = dtype or tensor.dtype
+    if tensor.absent:
+        return Absent(tensor.dtype, shape, tensor.absent)
+    if isinstance(tensor, Arranged):
+        tensor, order = tensor.source, layout.compose(tensor.layout, order)
+    unchanged = not order and shape == tensor.shape and dtype == tensor.dtype
+    return tensor if unchanged else Arranged(tensor, shape, order, dtype)
+
+
+def carried(tensor: Tensor, before: Shape, order: Layout, after: Shape) -> Tensor:
+    """A constant that broadcasts over `before`, made to broadcast over that tensor's rearrangement."""
+    if (not order and before == after) or tensor.shape == UNSTATED_SHAPE:
+        return tensor
+    shape, move = layout.carry(tensor.shape, before, order, after)
+    return Absent(tensor.dtype, shape, tensor.absent) if tensor.absent else Moved(tensor, shape, move)
+
+
+def folded(call: Call[Tensor]) -> list[Tensor]:
+    """The results of a call on constants, whose types are inferred. Raises `Unknown` if it must stay an op."""
+    reason = next((operand.absent for operand in call.operands if operand is not None and operand.absent), "")
+    if not reason and any(np.prod(shape, dtype=float) > LARGEST_COMPUTED for shape in call.shapes):
+        reason = "a computed constant is too large to compare"
+    if reason:
+        return [Absent(dtype, shape, reason) for dtype, shape in zip(call.dtypes, call.shapes)]
+    if UNSTATED_SHAPE in call.shapes or not any(call.operands):
+        raise Unknown
+    return [Computed(call, port) for port in range(call.count)]
+
+
+def fold(kind: str, *operands: Tensor, **attrs: Any) -> Tensor:
+    call = Call(kind, operands, attrs)
+    infer(call)
+    return folded(call)[0]
+
+
+def dequantized(codes: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    reason = codes.absent or scale.absent or zero.absent
+    return Absent(scale.dtype, codes.shape, reason) if reason else Dequantized(codes, scale, zero)
+
+
+def times(tensor: Tensor | None, factor: Tensor) -> Tensor:
+    """The product, where None stands for one. Quantised weights take the factor into their scale."""
+    if isinstance(tensor, Dequantized):
+        codes, scale, zero = (tensor.call[i] for i in range(3))
+        return dequantized(codes, fold("Mul", scale, factor), zero)
+    return factor if tensor is None else fold("Mul", tensor, factor)
+
+
+def plus(tensor: Tensor | None, term: Tensor) -> Tensor:
+    return term if tensor is None else fold("Add", tensor, term)
+
+
+def constant(values: Any, dtype: str = "float32") -> Tensor:
+    return Inline(np.asarray(values, dtype))
+
+
+def is_all(tensor: Tensor, value: float) -> bool:
+    if tensor.absent or tensor.size < 1:
+        return False
+    return bool(tensor.take(_FIRST)[0] == value and (tensor.array() == value).all())
+
+
+_FIRST = np.zeros(1, np.intp)

@@ -1,0 +1,165 @@
+"""The pipeline: pair the graphs of two models, and for each pair normalise, align, judge and make rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+from mdiff.diffing.align import align
+from mdiff.diffing.correspondence import correspondence
+from mdiff.diffing.judge.interface import metadata_changes, port_changes
+from mdiff.diffing.judge.verdicts import Verdicts
+from mdiff.diffing.lineage import Evidence, against_report, between_reports, browse_report, evidence
+from mdiff.diffing.normalise import normalise
+from mdiff.diffing.normalise.sizes import Sized, trace_alone
+from mdiff.diffing.result import Change, Comparison, Correspondence, Frame, Impact, Row, Status
+from mdiff.diffing.rows import build_rows
+from mdiff.graph import Lineage, Model, Shape
+
+Progress = Callable[[str, int, int], None]
+
+
+def compare(
+    a: Model,
+    b: Model,
+    *,
+    weights: bool = True,
+    lineage: Lineage | None = None,
+    progress: Progress | None = None,
+    shapes: Mapping[str, Shape] | None = None,
+) -> Comparison:
+    """`shapes` fixes the dynamic inputs of A, by name. `progress` is called often, and may raise to cancel."""
+    if a.lineage or b.lineage:
+        return _with_report(a, b)
+    return _Aligned(a, b, lineage, progress, shapes or {}).judge(weights)
+
+
+def compare_in_stages(
+    a: Model, b: Model, *, weights: bool = True, lineage: Lineage | None = None, progress: Progress | None = None
+) -> Iterator[Comparison]:
+    """First without reading weights, which is quick, and then in full."""
+    if a.lineage or b.lineage:
+        yield _with_report(a, b)
+        return
+    aligned = _Aligned(a, b, lineage, progress, {})
+    if weights:
+        yield replace(aligned.judge(False), weights_pending=True)
+    yield aligned.judge(weights)
+
+
+def browse(model: Model) -> Comparison:
+    """One model, a row for each node."""
+    if model.lineage:
+        return browse_report(model)
+    rows = [row for name in model.graphs for row in _listed(model, name, Status.SAME, Impact.NONE)]
+    return Comparison(model, None, rows, unchecked=list(model.gaps))
+
+
+class _Aligned:
+    def __init__(
+        self, a: Model, b: Model, lineage: Lineage | None, progress: Progress | None, shapes: Mapping[str, Shape]
+    ) -> None:
+        self._a, self._b = a, b
+        self._progress: Progress = progress or (lambda *_: None)
+        self._evidence = evidence(lineage, a, b) if lineage else Evidence({}, {}, [])
+        shared = [(name, name) for name in a.graphs if name in b.graphs]
+        self._names = shared or list(zip(a.graphs, b.graphs))[:1]
+        tick = partial(self._progress, "aligning")
+        tick(0, 1)
+        self._nets = [normalise(a.graphs[x], b.graphs[y], dict(shapes), tick) for x, y in self._names]
+        self._matchings = [align(pair.a, pair.b, self._evidence.pairs, tick) for pair in self._nets]
+
+    def judge(self, weights: bool) -> Comparison:
+        a, b = self._a, self._b
+        result = Comparison(a, b, [], unchecked=[*a.gaps, *b.gaps], notes=list(self._evidence.notes))
+        links: list[Callable[[], Correspondence]] = []
+        for names, sized, matching in zip(self._names, self._nets, self._matchings):
+            verdicts = Verdicts(matching, weights, partial(self._progress, "weights" if weights else "aligning"))
+            findings = [verdicts.findings[step] for net in (sized.a, sized.b) for step in net.steps]
+            rows, row_of = build_rows(sized.a, sized.b, findings)
+            interface = list(port_changes(verdicts))
+            for port, step in zip(sized.a.graph.outputs, sized.a.outputs):
+                if (finding := verdicts.findings[step]).b and finding not in row_of:
+                    interface += (
+                        _about(f"output.{port.name}", change) for change in (*finding.doubts, *finding.changes)
+                    )
+            self._annotate(rows, sized, names[0])
+            result.rows += rows
+            result.interface += (_about(names[0], change) for change in interface) if self._several else interface
+            result.unchecked += _unread(verdicts.scales.unread)
+            result.notes += _sizes(sized)
+            links.append(partial(correspondence, verdicts, row_of))
+        self._add_unpaired(result)
+        result.interface += metadata_changes(a, b)
+        result.unchecked, result.notes = list(dict.fromkeys(result.unchecked)), list(dict.fromkeys(result.notes))
+        result.correspondence = lambda: [link()._replace(graphs=names) for link, names in zip(links, self._names)]
+        return result
+
+    @property
+    def _several(self) -> bool:
+        return len(self._a.graphs) > 1 or len(self._b.graphs) > 1
+
+    def _annotate(self, rows: list[Row], sized: Sized, graph: str) -> None:
+        chains = self._evidence.chains
+        misfits = sized.misfits
+        if not (chains or any(misfits) or self._several):
+            return
+        for row in rows:
+            row.graph = graph if self._several else ""
+            row.chain = [text for node in row.a for name in node.outputs for text in chains.get(name, ())]
+            baked = [[side[node] for node in nodes if node in side] for nodes, side in zip((row.a, row.b), misfits)]
+            if bool(baked[0]) != bool(baked[1]):
+                where, size = ("here", baked[0][0]) if baked[0] else ("there", baked[1][0])
+                text = f"the model claims to be dynamic {where}, but this step only works at {size}"
+                row.changes = [
+                    *row.changes,
+                    Change("baked size", *(next(iter(s), None) for s in baked), Impact.NONE, text, hazard=text),
+                ]
+                row.hazards = [*row.hazards, text]
+                row.status = Status.CHANGED if row.status == Status.SAME else row.status
+
+    def _add_unpaired(self, result: Comparison) -> None:
+        for side, (model, status) in enumerate(((self._a, Status.REMOVED), (self._b, Status.ADDED))):
+            for name in model.graphs:
+                if all(name != names[side] for names in self._names):
+                    result.rows += _listed(model, name, status, Impact.BEHAVIOR)
+                    text = f"the function {name} is only {'there' if side else 'here'}"
+                    result.interface.append(
+                        Change(f"function.{name}", *((None, name) if side else (name, None)), Impact.BEHAVIOR, text)
+                    )
+
+
+def _listed(model: Model, name: str, status: Status, impact: Impact) -> Iterator[Row]:
+    net = trace_alone(model.graphs[name])
+    frame, graph = Frame(net.value, net.constants), name if len(model.graphs) > 1 else ""
+    for node in net.nodes:
+        a, b = ([], [node]) if status == Status.ADDED else ([node], [])
+        kinds, within = [op.kind for op in node.meaning], net.within.get(node, ())
+        yield Row(status, impact, a, b, node.scope, kinds=kinds, graph=graph, within=within, frames=(frame, frame))
+
+
+def _about(what: str, change: Change) -> Change:
+    return change._replace(field=f"{what}.{change.field}", text=f"{what}: {change.text}")
+
+
+def _unread(counts: Mapping[str, int]) -> Iterator[str]:
+    for reason, count in counts.items():
+        if count:
+            yield f"{count:,} {'weight was' if count == 1 else 'weights were'} not compared: {reason}"
+
+
+def _sizes(sized: Sized) -> Iterator[str]:
+    if sized.sizes:
+        yield "compared at " + ", ".join(f"{name} = {size}" for name, size in sized.sizes.items())
+
+
+def _with_report(a: Model, b: Model) -> Comparison:
+    if a.lineage and b.lineage:
+        return between_reports(a, b)
+    if b.lineage:
+        return against_report(a, b)
+    result = against_report(b, a)
+    turned = {Status.ADDED: Status.REMOVED, Status.REMOVED: Status.ADDED}
+    for row in result.rows:
+        row.a, row.b, row.frames, row.status = row.b, row.a, row.frames[::-1], turned.get(row.status, row.status)
+        row.changes = [change._replace(a=change.b, b=change.a) for change in row.changes]
+    return replace(result, a=a, b=b)

@@ -1,0 +1,213 @@
+"""Whether two steps read their operands in corresponding orders, and in what order their results then stand.
+
+Each op works along some axes and carries the others through. The former must correspond; the latter may be arranged
+in any way, as long as all operands agree on it.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from mdiff.diffing.arithmetic import kinds, layout, lazy
+from mdiff.diffing.arithmetic.layout import IDENTITY, Axes, Layout, Span, along, around, compose, inverse
+from mdiff.diffing.normalise.steps import Edge, Step
+from mdiff.graph import Shape, Tensor
+
+
+class Read(NamedTuple):
+    """An operand of both steps, with the layout that takes A's to B's."""
+
+    position: int
+    a: Edge
+    b: Edge
+    layout: Layout
+
+
+class Arrangement(NamedTuple):
+    result: Layout
+    adapt: Callable[[int, Tensor, Tensor], Tensor] = lambda position, a, b: a  # A's constant, as B should hold it
+
+
+class Misarranged(Exception):
+    def __init__(self, read: Read) -> None:
+        self.read = read
+
+
+PLAIN = Arrangement(IDENTITY)
+
+Reads = Sequence[Read]
+
+
+def arrange(a: Step, b: Step, reads: Reads) -> Arrangement:
+    """Raises `Misarranged` for the first operand that does not correspond."""
+    if a.axes == b.axes and a.kind == b.kind and a.shapes == b.shapes:
+        for read in reads:
+            if read.layout or read.a.shape != read.b.shape:
+                break
+        else:
+            return PLAIN
+    return (_whole if a.literal or b.literal else _RULES.get(a.kind, _whole))(a, b, reads)
+
+
+def _whole(a: Step, b: Step, reads: Reads) -> Arrangement:
+    for read in reads:
+        if read.layout or _solid(read.a.shape) != _solid(read.b.shape):
+            raise Misarranged(read)
+    return PLAIN
+
+
+def _solid(shape: Shape) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _carrying(a: Step, b: Step, result: Layout) -> Arrangement:
+    return Arrangement(result, lambda position, tensor, _: lazy.carried(tensor, a.shape, result, b.shape))
+
+
+def _pointwise(a: Step, b: Step, reads: Reads) -> Arrangement:
+    full = [read.layout for read in reads if read.a.size == prod(a.shape)]
+    failed = reads[0]
+    for result in full[:1] or [*layout.guesses(a.shape, b.shape)]:
+        misfits = (r for r in reads if not _spreads(r.layout, (r.a.shape, r.b.shape), result, (a.shape, b.shape)))
+        if (misfit := next(misfits, None)) is None:
+            return _carrying(a, b, result)
+        failed = misfit
+    raise Misarranged(failed)
+
+
+@cache
+def _spreads(order: Layout, shapes: tuple[Shape, Shape], result: Layout, full: tuple[Shape, Shape]) -> bool:
+    """Whether, under these layouts, corresponding results are broadcast from corresponding elements of an operand."""
+    size = prod(full[0])
+    if size != prod(full[1]):
+        return False
+    theirs = np.arange(min(size, 256)) * 2654435761 % max(size, 1)
+    ours = lazy.broadcast_sources(shapes[0], full[0], layout.sources(result, theirs))
+    return bool((ours == layout.sources(order, lazy.broadcast_sources(shapes[1], full[1], theirs))).all())
+
+
+def _others(read: Read, axes: tuple[Axes, Axes], ordered: bool) -> Layout:
+    """How the axes are arranged that the op carries through."""
+    spans = (read.a.shape, axes[0]), (read.b.shape, axes[1])
+    parts = along(read.layout, *spans)
+    if parts is None or (ordered and (parts[1] or _sizes(spans[0]) != _sizes(spans[1]))):
+        raise Misarranged(read)
+    return parts[0]
+
+
+def _sizes(span: Span) -> list[int]:
+    return _solid(tuple(span[0][axis] for axis in span[1]))
+
+
+def _normalising(a: Step, b: Step, reads: Reads) -> Arrangement:
+    _others(reads[0], (a.axes, b.axes), ordered=a.kind == "Hardmax")
+    return _carrying(a, b, reads[0].layout)
+
+
+def _reducing(a: Step, b: Step, reads: Reads) -> Arrangement:
+    return Arrangement(_others(reads[0], (a.axes, b.axes), ordered=a.kind.startswith("Arg")))
+
+
+def _on_axes(a: Step, b: Step, reads: Reads) -> Arrangement:
+    data = reads if a.kind == "Concat" else reads[:1]
+    others = _others(data[0], (a.axes, b.axes), ordered=True)
+    for read in data[1:]:
+        if _others(read, (a.axes, b.axes), ordered=True) != others:
+            raise Misarranged(read)
+
+    def resized(ours: Shape, theirs: Shape) -> Layout:
+        return around(others, IDENTITY, (ours, a.axes), (theirs, b.axes)) if prod(ours) == prod(theirs) else IDENTITY
+
+    def adapt(position: int, ours: Tensor, theirs: Tensor) -> Tensor:
+        fits = a.kind == "Concat" and ours.size == theirs.size > 0
+        return lazy.arranged(ours, theirs.shape, resized(ours.shape, theirs.shape)) if fits else ours
+
+    return Arrangement(resized(a.shape, b.shape), adapt)
+
+
+def _gathering(a: Step, b: Step, reads: Reads) -> Arrangement:
+    data = [read for read in reads if read.position == 0]
+    others = _others(data[0], (a.axes, b.axes), ordered=True) if data else IDENTITY
+    within = next((read.layout for read in reads if read.position == 1), IDENTITY)
+    ranks = [len(operand.shape) if (operand := step.operands[1]) else 0 for step in (a, b)]
+    spans = [(s.shape, tuple(range(s.axes[0], s.axes[0] + rank))) for s, rank in zip((a, b), ranks)]
+    return Arrangement(around(others, within, spans[0], spans[1]) if prod(a.shape) == prod(b.shape) else IDENTITY)
+
+
+def _embedding(a: Step, b: Step, reads: Reads) -> Arrangement:
+    count = max(reads[0].a.size, 1)
+    return Arrangement(layout.join(reads[0].layout, count, IDENTITY, prod(a.shape) // count))
+
+
+def _matrices(a: Step, b: Step, reads: Reads) -> Arrangement:
+    if any(len(shape) < 2 for read in reads for shape in (read.a.shape, read.b.shape)):
+        return _whole(a, b, reads)
+    batches = []
+    for read in reads:
+        last = [(len(shape) - 2, len(shape) - 1) for shape in (read.a.shape, read.b.shape)]
+        batches.append(_others(read, (last[0], last[1]), ordered=True))
+    full = a.shape[:-2], b.shape[:-2]
+    batch = next((order for order, read in zip(batches, reads) if prod(read.a.shape[:-2]) == prod(full[0])), IDENTITY)
+    for order, read in zip(batches, reads):
+        if not _spreads(order, (read.a.shape[:-2], read.b.shape[:-2]), batch, full):
+            raise Misarranged(read)
+    return Arrangement(layout.join(batch, prod(full[0]), IDENTITY, prod(a.shape[-2:])))
+
+
+class Product(NamedTuple):
+    """A step as rows times a matrix."""
+
+    into_rows: Layout
+    out_of_rows: Layout
+    weight: Tensor  # [in, out]
+
+
+def as_product(step: Step) -> Product | None:
+    """Every Dense is one, and so is a Conv whose kernel meets each value once, as with 1x1 kernels and patches."""
+    weight = step.constant(1)
+    if weight is None or step.kind == "Dense":
+        return weight and Product(IDENTITY, IDENTITY, weight)
+    if step.literal or step.kind != "Conv" or step.attrs["group"] != 1:
+        return None
+    windows = step.attrs["windows"]
+    if any(w.before or w.after or w.size % w.kernel or w.span != w.kernel or w.stride != w.kernel for w in windows):
+        return None
+    (batch, channels), outputs, count = step.inputs[0].shape[:2], weight.shape[0], len(windows)
+    dims = (batch, channels, *(size for w in windows for size in (w.size // w.kernel, w.kernel)))
+    into = layout.transposition(dims, (0, *range(2, 2 + 2 * count, 2), 1, *range(3, 3 + 2 * count, 2)))
+    out_of = layout.transposition((batch, prod(step.shape[2:]), outputs), (0, 2, 1))
+    matrix = (weight.size // outputs, outputs)
+    return Product(into, out_of, lazy.arranged(weight, matrix, layout.transposition(matrix[::-1], (1, 0))))
+
+
+def _linear(a: Step, b: Step, reads: Reads) -> Arrangement:
+    read = reads[0]
+    ours, theirs = as_product(a), as_product(b)
+    if ours and theirs and "Dense" in (a.kind, b.kind):
+        width, outputs = ours.weight.shape
+        rows = read.a.size // width
+        parts = layout.split(compose(inverse(ours.into_rows), read.layout, theirs.into_rows), rows, width)
+        if parts is None or theirs.weight.shape[0] != width:
+            raise Misarranged(read)
+        result = compose(inverse(ours.out_of_rows), layout.join(parts[0], rows, IDENTITY, outputs), theirs.out_of_rows)
+        rows_moved = layout.join(parts[1], width, IDENTITY, outputs)
+        return Arrangement(result, lambda position, t, _: lazy.arranged(t, t.shape, rows_moved) if position == 1 else t)
+    _whole(a, b, reads[1:])
+    inner = [tuple(range(1, len(shape))) for shape in (read.a.shape, read.b.shape)]
+    batch = _others(read, (inner[0], inner[1]), ordered=True)
+    return Arrangement(layout.join(batch, a.shape[0], IDENTITY, prod(a.shape[1:])))
+
+
+_RULES: dict[str, Callable[[Step, Step, Reads], Arrangement]] = {
+    **dict.fromkeys((*kinds.ELEMENTWISE, "Affine", "Curve"), _pointwise),
+    **dict.fromkeys((*kinds.ALONG_AXIS, "Norm"), _normalising),
+    **dict.fromkeys((*kinds.REDUCTIONS, "ArgMax", "ArgMin"), _reducing),
+    **dict.fromkeys((*kinds.POOLS, "Concat", "CumSum", "Expand", "Pad", "Resize", "Slice", "TopK"), _on_axes),
+    **dict.fromkeys(("Conv", "ConvTranspose", "Dense"), _linear),
+    "Embedding": _embedding,
+    "Gather": _gathering,
+    "MatMul": _matrices,
+}

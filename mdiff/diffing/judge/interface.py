@@ -1,0 +1,137 @@
+"""What a model's caller sees: inputs, outputs and metadata."""
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+
+from mdiff.diffing.arithmetic.layout import Layout, guesses, transposition
+from mdiff.diffing.judge.finding import Relation
+from mdiff.diffing.judge.scalars import differing, show
+from mdiff.diffing.judge.verdicts import Verdicts
+from mdiff.diffing.normalise.steps import Step
+from mdiff.diffing.result import Change, Impact
+from mdiff.graph import UNSTATED_SHAPE, Dim, Model, Port, Shape
+
+CONVERTER = "converter."  # starts the metadata keys that only the same tool writes
+
+
+def port_changes(verdicts: Verdicts) -> Iterator[Change]:
+    """Ports are paired by what they connect to, so a name that has moved to another port is seen as that."""
+    a, b, partner = verdicts.matching.a, verdicts.matching.b, verdicts.matching.partner
+    sides = (
+        ("input", a.inputs, a.graph.inputs, b.inputs, b.graph.inputs),
+        ("output", a.outputs, a.graph.outputs, b.outputs, b.graph.outputs),
+    )
+    for role, our_steps, ours, their_steps, theirs in sides:
+        ports = dict(zip((*our_steps, *their_steps), (*ours, *theirs)))
+        paired = [(step, partner[step]) for step in our_steps if step in partner]
+        shared = {port.name for port in ours} & {port.name for port in theirs}
+        for step, port in ports.items():
+            if step not in partner:
+                yield _alone(role, port, step in our_steps)
+        for x, y in paired:
+            field = f"{role}.{ports[x].name}"
+            yield from _name(field, role, ports[x], ports[y], shared)
+            yield from _type(field, ports[x], ports[y])
+            yield from _shape(field, (ports[x], ports[y]), (x, y), verdicts.relations[x])
+        order = [y.attrs["port"] for _, y in paired]
+        if a.graph.ordered and b.graph.ordered and order != sorted(order):
+            there = [ports[x].name for x, y in sorted(paired, key=lambda pair: pair[1].attrs["port"])]
+            yield differing(f"{role} order", [ports[x].name for x, _ in paired], there)
+
+
+def metadata_changes(a: Model, b: Model) -> Iterator[Change]:
+    for key in sorted(a.metadata.keys() | b.metadata.keys()):
+        ours, theirs = a.metadata.get(key), b.metadata.get(key)
+        if ours != theirs and (a.format == b.format or not key.startswith(CONVERTER)):
+            lost = theirs is None and not key.startswith(CONVERTER)
+            hazard = f"the metadata key {key} was lost" if lost else ""
+            text = f"metadata {key} is {_brief(ours)} here and {_brief(theirs)} there"
+            yield Change(f"metadata.{key}", ours, theirs, Impact.NONE, text, hazard=hazard)
+
+
+def _brief(value: str | None) -> str:
+    return "missing" if value is None else repr(value if len(value) < 80 else value[:77] + "…")
+
+
+def _alone(role: str, port: Port, ours: bool) -> Change:
+    described = f"{port.value.dtype} {_dims(port.value.shape or ())}"
+    sides = (described, None) if ours else (None, described)
+    return Change(
+        f"{role}.{port.name}", *sides, Impact.BEHAVIOR, f"{role} {port.name} is only {'here' if ours else 'there'}"
+    )
+
+
+def _name(field: str, role: str, a: Port, b: Port, shared: set[str]) -> Iterator[Change]:
+    if a.name != b.name:
+        swapped = a.name in shared or b.name in shared
+        text = f"{role} {a.name} is called {b.name} there" + f", so a name now means another {role}" * swapped
+        yield Change(f"{field}.name", a.name, b.name, Impact.BEHAVIOR if swapped else Impact.NONE, text)
+
+
+def _type(field: str, a: Port, b: Port) -> Iterator[Change]:
+    x, y = a.value, b.value
+    if x.dtype != y.dtype and x.dtype and y.dtype:
+        numeric = "string" not in (x.dtype, y.dtype)
+        yield differing(f"{field}.dtype", x.dtype, y.dtype, Impact.PRECISION if numeric else Impact.BEHAVIOR)
+    if x.encoding and y.encoding and x.encoding != y.encoding:
+        yield differing(f"{field}.quantisation", x.encoding, y.encoding, Impact.PRECISION)
+
+
+def _dims(shape: Sequence[Dim]) -> str:
+    return show(["?" if dim is None else dim for dim in shape])
+
+
+def _shape(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step], relation: Relation) -> Iterator[Change]:
+    traced = steps[0].shape, steps[1].shape
+    stated = [
+        port.value.shape if port.value.shape is not None or -1 in shape else shape for port, shape in zip(ports, traced)
+    ]
+    ours, theirs = stated
+    if ours is None or theirs is None:
+        return
+
+    def change(impact: Impact, what: str, hazard: str = "") -> Change:
+        text = f"{field.replace('.', ' ', 1)} is {_dims(ours)} here and {_dims(theirs)} there{what}"
+        return Change(f"{field}.shape", list(ours), list(theirs), impact, text, hazard=hazard)
+
+    if UNSTATED_SHAPE in traced:
+        if len(ours) != len(theirs) or any(
+            x != y for x, y in zip(ours, theirs) if isinstance(x, int) and isinstance(y, int)
+        ):
+            yield change(Impact.UNKNOWN, "")
+        return
+    if steps[0].results[0].size != steps[1].results[0].size:
+        yield change(Impact.BEHAVIOR, "")
+        return
+    perm = _permutation(traced[0], traced[1], relation.layout)
+    if relation.layout and (perm is None or traced[0] == traced[1]):
+        yield change(Impact.BEHAVIOR if relation.sure else Impact.UNKNOWN, ", with its values in another order")
+    elif traced[0] != traced[1]:
+        yield change(Impact.LAYOUT, ": the axes are reordered" if relation.layout else "")
+    facing = (
+        list(zip((ours[axis] for axis in perm), theirs, traced[1]))
+        if perm and len(ours) == len(theirs) == len(perm)
+        else []
+    )
+    if fixed := [
+        f"{x or 'its size'} = {size}" for x, y, size in facing if isinstance(y, int) and not isinstance(x, int)
+    ]:
+        yield change(
+            Impact.NONE,
+            "",
+            f"{ports[1].name} is fixed there: equal at {', '.join(fixed)} only" if steps[0].kind == "Input" else "",
+        )
+    elif any(isinstance(x, int) and not isinstance(y, int) for x, y, _ in facing):
+        yield change(Impact.NONE, "")
+    elif ports[0].allowed != ports[1].allowed:
+        hazard = f"{ports[1].name} is limited to {ports[1].allowed} there" if ports[1].allowed else ""
+        yield differing(f"{field}.sizes", ports[0].allowed or "any", ports[1].allowed or "any", Impact.NONE, hazard)
+
+
+def _permutation(before: Shape, after: Shape, order: Layout) -> tuple[int, ...] | None:
+    """The layout as a reordering of axes. Empty where it is one only if axes of size one are ignored."""
+    if len(before) == len(after) <= 6:
+        for perm in permutations(range(len(before))):
+            if tuple(before[axis] for axis in perm) == after and transposition(before, perm) == order:
+                return perm
+    return () if order in guesses(before, after) else None

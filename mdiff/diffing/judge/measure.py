@@ -1,0 +1,158 @@
+"""Reading two tensors in full, in bounded chunks, and measuring how far apart they are."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+from math import sqrt
+from typing import TypeVar
+
+import numpy as np
+
+from mdiff.diffing.judge.scalars import MARGIN, NOISE, saturated, vanished
+from mdiff.diffing.result import WeightError
+from mdiff.graph import Array, Tensor
+from mdiff.graph.dtypes import FLOATS
+
+CHUNK = 1 << 17  # values; several arrays of this many stay in the processor's cache
+THREADS = 2  # more only contend for memory
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Distance:
+    """Sums over all values, and counts of those that rounding does not explain."""
+
+    by_channel: Array  # squared error
+    beyond_by_channel: Array
+    size: int = 0
+    largest: float = 0
+    aa: float = 0
+    bb: float = 0
+    ab: float = 0
+    flipped: int = 0  # of those beyond rounding: the same but for the sign
+    clamped: int = 0  # of those beyond rounding: cut off at the other side's largest value
+    saturated: int = 0
+    vanished: int = 0
+    nonzero: int = 0
+    example: tuple[float, float] = field(default=(0, 0))  # a saturated or clamped value, on both sides
+
+    @property
+    def beyond(self) -> int:
+        return int(self.beyond_by_channel.sum())
+
+    @property
+    def error(self) -> WeightError:
+        squared = float(self.by_channel.sum())
+        relative = sqrt(squared / self.aa) if self.aa else float(squared > 0)
+        cosine = self.ab / sqrt(self.aa * self.bb) if self.aa and self.bb else float(self.aa == self.bb)
+        figures = (float(f"{figure:.6g}") for figure in (self.largest, relative, max(min(cosine, 1), -1)))
+        return WeightError(next(figures), next(figures), next(figures), int(self.by_channel.argmax()))
+
+    def absorb(self, other: "Distance") -> None:
+        self.largest = max(self.largest, other.largest)
+        self.example = other.example if any(other.example) else self.example
+        for name in ("size", "aa", "bb", "ab", "flipped", "clamped", "saturated", "vanished", "nonzero"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+
+def identical(a: Array, b: Array) -> bool:
+    if a.shape != b.shape or a.dtype != b.dtype:
+        return False
+    if a.size <= CHUNK or a.dtype.kind not in "fiub":
+        return a.tolist() == b.tolist() if a.dtype.kind == "O" else a.tobytes() == b.tobytes()
+    order = _memory_order(a)
+    x, y = (values.transpose(order).view(f"u{a.itemsize}") for values in (a, b))
+    if not np.array_equal(x[:1], y[:1]):
+        return False
+    return all(_each(lambda rows: np.array_equal(x[rows], y[rows]), _chunks(x, 8 * CHUNK)))
+
+
+def measure(
+    a: Tensor, b: Tensor, arrays: tuple[Array, Array], axis: int, scale: float = 1, scale_slack: float = 0
+) -> Distance:
+    """The distance of B from A times `scale`. The arrays are the tensors' values, and broadcast against each other."""
+    x, y = map(np.atleast_1d, np.broadcast_arrays(*arrays))
+    order, axis = _memory_order(x), axis % x.ndim
+    slacks = [t.slack() for t in (a, b)]
+    spread = [None if s is None else np.broadcast_to(s, x.shape).transpose(order) for s in slacks]
+    types = [FLOATS.get(t.storage, (0, 0, 0)) if s is None else (0, 0, 0) for t, s in zip((a, b), slacks)]
+    x, y, axis = x.transpose(order), y.transpose(order), order.index(axis)
+    inexact = a.dtype in FLOATS or b.dtype in FLOATS
+    typical = float(np.median(abs(np.nan_to_num(x.flat[:: x.size // 64 + 1].astype(float), posinf=0, neginf=0))))
+    relative = MARGIN * (types[0][0] + types[1][0] + scale_slack) + NOISE * inexact
+    floor = MARGIN * (types[0][1] * abs(scale) + types[1][1]) / 2 + NOISE * inexact * min(typical, 1) * abs(scale)
+    work = np.float32 if x.size > CHUNK and inexact else np.float64
+
+    def part(rows: slice) -> Distance:
+        with np.errstate(all="ignore"):
+            p, q = x[rows].astype(work, order="C"), y[rows].astype(work, order="C")
+            if scale != 1:
+                p *= scale
+            allowed = abs(p)
+            allowed *= relative
+            allowed += floor
+            for slack, weight in zip(spread, (abs(scale), 1)):
+                if slack is not None:
+                    allowed += MARGIN * weight * slack[rows]
+            return _part(p, q, allowed, axis, (a.storage, b.storage), x.size <= CHUNK)
+
+    chunks = _chunks(x, CHUNK)
+    total = Distance(np.zeros(x.shape[axis]), np.zeros(x.shape[axis], int))
+    for rows, found in zip(chunks, _each(part, chunks)):
+        channels = rows if axis == 0 else slice(None)
+        total.by_channel[channels] += found.by_channel
+        total.beyond_by_channel[channels] += found.beyond_by_channel
+        total.absorb(found)
+    return total
+
+
+def _part(p: Array, q: Array, allowed: Array, axis: int, storages: tuple[str, str], whole: bool) -> Distance:
+    error = abs(p - q)
+    odd = ~(error <= allowed) | (error == np.inf)
+    found = Distance(np.zeros(0), np.zeros(p.shape[axis], int), p.size)
+    if whole:  # a few values of any large matrix underflow; it only matters when most of a constant does
+        found.vanished = max(int(vanished(p, q, storages[1]).sum()), int(vanished(q, p, storages[0]).sum()))
+        found.nonzero = int(((p != 0) | (q != 0)).sum())
+    if odd.any():
+        where = np.nonzero(odd)
+        u, v = p[where], q[where]
+        equal = (u == v) | (np.isnan(u) & np.isnan(v))
+        cut = (saturated(u, v, storages[1]) | saturated(v, u, storages[0])) & ~equal
+        beyond = ~(equal | cut)
+        clamped = beyond & (np.sign(u) == np.sign(v)) & (_at_end(v, u, q) | _at_end(u, v, p))
+        found.beyond_by_channel = np.bincount(where[axis][beyond], minlength=p.shape[axis])
+        found.saturated, found.clamped = int(cut.sum()), int(clamped.sum())
+        found.flipped = int((beyond & (abs(u + v) <= allowed[where])).sum())
+        if (marked := np.flatnonzero(cut | clamped)).size:
+            found.example = float(u[marked[0]]), float(v[marked[0]])
+        unusable = tuple(index[~beyond | ~np.isfinite(u - v)] for index in where)
+        p[unusable] = q[unusable] = error[unusable] = 0
+    every = list(range(p.ndim))
+    found.by_channel = np.nan_to_num(np.einsum(error, every, error, every, [axis]))
+    found.largest = float(error.max(initial=0))
+    found.aa, found.bb, found.ab = (float(np.nan_to_num(np.vdot(u, v))) for u, v in ((p, p), (q, q), (p, q)))
+    return found
+
+
+def _at_end(cut: Array, whole: Array, among: Array) -> Array:
+    return np.asarray((abs(whole) > abs(cut)) & (cut != 0) & ((cut == among.max()) | (cut == among.min())))
+
+
+def _memory_order(values: Array) -> list[int]:
+    return sorted(range(values.ndim), key=lambda axis: (values.shape[axis] == 1, -abs(values.strides[axis])))
+
+
+def _chunks(values: Array, size: int) -> list[slice]:
+    rows = max(size * len(values) // max(values.size, 1), 1)
+    return [slice(start, start + rows) for start in range(0, len(values), rows)]
+
+
+def _each(function: Callable[[slice], T], chunks: list[slice]) -> Iterable[T]:
+    return _pool().map(function, chunks) if len(chunks) > 1 else map(function, chunks)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, "weights")

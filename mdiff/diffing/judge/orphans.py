@@ -1,0 +1,160 @@
+"""Steps that only one side has."""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+
+from mdiff.diffing.align.matching import Matching
+from mdiff.diffing.arithmetic import kinds
+from mdiff.diffing.judge import gains
+from mdiff.diffing.judge.finding import Finding, Gain
+from mdiff.diffing.judge.hazards import real_range
+from mdiff.diffing.judge.trial import Result
+from mdiff.diffing.normalise.steps import Edge, Step, producers
+from mdiff.diffing.result import Change, Impact
+from mdiff.graph import Tensor
+
+
+class Orphans:
+    def __init__(self, matching: Matching, findings: dict[Step, Finding]) -> None:
+        self._matching, self._findings = matching, findings
+        self._steps = matching.free()
+        self.passable: dict[Step, Gain | None] = {}  # those that change nothing but a scale, if that
+        for side, steps in enumerate(self._steps):
+            for step in steps:
+                self._try_to_excuse(step, side)
+
+    def behind(self, edge: Edge) -> Edge:
+        while edge.step in self.passable:
+            edge = edge.step.inputs[0]
+        return edge
+
+    def pass_over(self, x: Edge, y: Edge) -> tuple[Edge, Edge, Gain | None]:
+        """The edges as they would be without the passable steps on them, and the scale that those add."""
+        ends, passed = [], []
+        for edge in (x, y):
+            while edge.step in self.passable:
+                passed.append(self.passable[edge.step])
+                inner = edge.step.inputs[0]
+                edge = inner if edge.step.kind == "Expand" else inner.moved(edge.layout, edge.shape)
+            ends.append(edge)
+        return ends[0], ends[1], gains.product(*passed)
+
+    def unexpanded(self, edge: Edge) -> Edge:
+        return edge.step.inputs[0] if edge.step in self.passable and edge.step.kind == "Expand" else edge
+
+    def conclude(self, results: Mapping[Step, Result]) -> None:
+        """Give a finding to each that is still without, and withdraw alarms on what no output depends on."""
+        left = [[step for step in steps if step not in self._findings] for steps in self._steps]
+        untold = _untold(left, results, self._matching.partner)
+        for side, steps in enumerate(left):
+            for step in steps:
+                impact = Impact.UNKNOWN if step in untold or _is_opaque(step) else Impact.BEHAVIOR
+                unsure = ", and the other model may do the same in another way" * (impact == Impact.UNKNOWN)
+                self._find(step, side).changes.append(_alone(step, side, impact, unsure))
+        for step in untold & self._matching.partner.keys():
+            finding = self._findings[step]
+            finding.doubts = [c._replace(impact=min(c.impact, Impact.UNKNOWN)) for c in finding.doubts]
+        unused = self._matching.a.unused() | self._matching.b.unused()
+        for finding in {self._findings[step] for step in unused if step.kind != "Input"}:
+            if unused.issuperset((*finding.a, *finding.b)):
+                changes = (*finding.changes, *finding.doubts)
+                finding.changes = [
+                    c._replace(impact=Impact.NONE, text=f"{c.text}; no output depends on it") for c in changes
+                ]
+                finding.doubts = []
+
+    def _find(self, step: Step, side: int) -> Finding:
+        finding = self._findings[step] = Finding((), (step,)) if side else Finding((step,), ())
+        finding.edges = [(None, edge) if side else (edge, None) for edge in step.inputs]
+        return finding
+
+    def _try_to_excuse(self, step: Step, side: int) -> None:
+        partner = self._matching.partner
+        if not step.users or not all(user in partner for user in step.users):
+            return
+        if step.kind == "Affine" and step.factor and not any(step.operands[1:]) and step.factor.value:
+            factors = (None, step.factor) if side else (step.factor, None)
+            finding = self._find(step, side)
+            self.passable[step] = gains.of_factors(*factors, finding)
+            if step.factor.value != step.factor.value:
+                finding.changes.append(_alone(step, side, Impact.UNKNOWN, ", with a scale that is absent"))
+        elif step.kind == "Expand" and not step.literal and all(_broadcasts(u, partner[u], step) for u in step.users):
+            self._find(step, side).changes.append(_alone(step, side, Impact.LAYOUT, ", where the other broadcasts"))
+            self.passable[step] = None
+        elif step.kind == "Curve" and (source := partner.get(step.inputs[0].step)) and _clips_alike(step, source):
+            why = ", where the other's quantisation range clips as much"
+            self._find(step, side).changes.append(_alone(step, side, Impact.PRECISION, why))
+            self.passable[step] = None
+
+
+def _alone(step: Step, side: int, impact: Impact, why: str) -> Change:
+    name = (step.attrs["curve"].name if step.kind == "Curve" else "") or step.kind
+    if step.kind in ("Affine", "Dense", "Norm", "Embedding", "Curve") and step.nodes and name == step.kind:
+        name = "+".join(dict.fromkeys(node.op for node in step.nodes)) if len(step.nodes) < 4 else name
+    text = f"{name} is {'only there' if side else 'only here'}{why}"
+    return Change("step", None if side else name, name if side else None, impact, text)
+
+
+def _broadcasts(user: Step, other: Step, expansion: Step) -> bool:
+    direct = all(not e.layout and e.shape == expansion.shape for e in user.inputs if e.step is expansion)
+    pointwise = user.kind in kinds.ELEMENTWISE or user.kind in ("Affine", "MatMul")
+    return (
+        direct
+        and pointwise
+        and prod(user.shape) == prod(other.shape)
+        and all(s.kind != "Expand" for s in producers(other))
+    )
+
+
+def _clips_alike(clip: Step, source: Step) -> bool:
+    curve = clip.attrs["curve"]
+    encoding = next((edge.encoding for edge in source.edges if edge.encoding and edge.encoding.scale), None)
+    if curve.name not in ("Relu", "Clip") or encoding is None:
+        return False
+    bounds = {"min": 0} if curve.name == "Relu" else curve.settings
+    low, high = real_range(encoding)
+    return bool(
+        low >= bounds.get("min", low) - encoding.scale / 2 and high <= bounds.get("max", high) + encoding.scale / 2
+    )
+
+
+def _is_opaque(step: Step) -> bool:
+    """It may do nothing at all, for what can be told of it."""
+    absent = step.kind == "Affine" and any(isinstance(t, Tensor) and t.absent for t in step.operands)
+    moves = step.literal and (step.kind in kinds.RESHAPES | kinds.COPIES or step.kind in ("Transpose", "Shape"))
+    return (
+        absent
+        or moves
+        or "." in step.kind
+        or step.kind in ("Elementwise", *kinds.CONTROL)
+        or (step.kind == "Cast" and not step.inputs[0].dtype)
+    )
+
+
+def _untold(left: list[list[Step]], results: Mapping[Step, Result], partner: Mapping[Step, Step]) -> set[Step]:
+    """The steps in gaps that both sides fill with something, and that no trial could decide."""
+    sides = {step: side for side, steps in enumerate(left) for step in steps}
+    found: set[Step] = set()
+    for gap in _gaps(sides, results, partner):
+        both = len({sides[step] for step in gap if step in sides}) == 2 or any(step in partner for step in gap)
+        if (both or (any(map(_is_opaque, gap)) and len(gap) < 4)) and Result.DIFFERENT not in map(results.get, gap):
+            found |= gap
+    return found
+
+
+def _gaps(
+    sides: Mapping[Step, int], results: Mapping[Step, Result], partner: Mapping[Step, Step]
+) -> Iterator[set[Step]]:
+    """Orphans that touch, or that feed the same operand of paired steps, with the doubted pairs among them."""
+    members = sides.keys() | results.keys()
+    seen: set[Step] = set()
+    for start in sides:
+        gap, queue = set(), [start]
+        while queue:
+            if (step := queue.pop()) in members and step not in seen:
+                seen.add(step)
+                gap.add(step)
+                facing = (source for user in step.users if user in partner for source in producers(partner[user]))
+                queue += [*producers(step), *step.users, *facing, partner.get(step, step)]
+        if gap:
+            yield gap

@@ -1,0 +1,70 @@
+"""Telling what a narrower type does to a number from a change of the number."""
+
+from math import isfinite, isnan
+from typing import Any
+
+import numpy as np
+
+from mdiff.diffing.result import Change, Impact
+from mdiff.graph import Array
+from mdiff.graph.dtypes import FLOATS
+
+MARGIN = 1.5  # converters may round twice
+NOISE = 2e-6  # relative: what folding constants in single precision, or printing six digits, leaves
+HALF_MAX = FLOATS["float16"][2]
+USUAL_CLAMP = 1e4  # where fp16 converters cut constants off, short of the type's own limit
+
+
+def show(value: Any, digits: int = 7) -> str:
+    """A value as a sentence would give it."""
+    if isinstance(value, float | np.floating):
+        return f"{float(value):.{min(digits, 4) if isinstance(value, np.float16) else digits}g}"
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(show(item, digits) for item in value[:12])}{', …' if value[12:] else ''}]"
+    return "missing" if value is None else str(value)
+
+
+def plain(value: Any) -> Any:
+    """As JSON data, with single-precision floats at their shortest."""
+    if isinstance(value, float | np.floating):
+        return float(show(value))
+    if isinstance(value, tuple | list):
+        return [plain(item) for item in value]
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def differing(field: str, a: Any, b: Any, impact: Impact = Impact.BEHAVIOR, hazard: str = "") -> Change:
+    return Change(field, plain(a), plain(b), impact, f"{field} is {show(a)} here and {show(b)} there", hazard=hazard)
+
+
+def saturated(wide: Array, narrow: Array, dtype: str) -> Array:
+    """Where a value beyond a type's range was put at its end, or where one infinity stands for another."""
+    largest = FLOATS.get(dtype, FLOATS["float32"])[2]
+    at_end = (abs(narrow) >= 0.99 * largest) | ((abs(narrow) == USUAL_CLAMP) & (largest <= HALF_MAX))
+    return np.asarray((abs(wide) >= 0.99 * largest) & at_end & (np.sign(wide) == np.sign(narrow)))
+
+
+def vanished(wide: Array, narrow: Array, dtype: str) -> Array:
+    """Where a value too small for a type became zero, or one of its very smallest values."""
+    smallest = FLOATS.get(dtype, FLOATS["float32"])[1]
+    return np.asarray((wide != 0) & (abs(wide) < smallest) & (abs(narrow) <= 2 * smallest))
+
+
+def compare_numbers(field: str, a: float, b: float, dtypes: tuple[str, str], slack: float = 0) -> Change | None:
+    """`slack` is a relative error known to be explained, beyond the rounding of the two types."""
+    if a == b or (isnan(a) and isnan(b)):
+        return None
+    types = [FLOATS.get(dtype, FLOATS["float32"]) for dtype in dtypes]
+    shown = [np.float16(x) if dtype == "float16" and abs(x) <= HALF_MAX else x for x, dtype in zip((a, b), dtypes)]
+    for wide, narrow, dtype in ((a, b, dtypes[1]), (b, a, dtypes[0])):
+        for test, what in ((saturated, "large"), (vanished, "small")):
+            if test(np.asarray(wide), np.asarray(narrow), dtype):
+                hazard = f"{field} {show(wide)} is too {what} for {dtype} and became {show(narrow, 4)}"
+                return differing(field, shown[0], shown[1], Impact.PRECISION, hazard)
+    error, size = abs(a - b), max(abs(a), abs(b))
+    if isfinite(error) and error <= NOISE * size and dtypes[0] == dtypes[1] == "float32" and show(a, 6) == show(b, 6):
+        return None
+    allowed = MARGIN * sum(size * relative + smallest / 2 for relative, smallest, _ in types) + (slack + NOISE) * size
+    return differing(
+        field, shown[0], shown[1], Impact.PRECISION if isfinite(error) and error <= allowed else Impact.BEHAVIOR
+    )

@@ -1,0 +1,85 @@
+"""What the tables of forms build a net with."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mdiff.diffing.arithmetic import kinds, lazy
+from mdiff.diffing.arithmetic.call import Call
+from mdiff.diffing.arithmetic.layout import IDENTITY, Axes, Layout
+from mdiff.diffing.normalise.steps import Edge, Factor, Net, Operand, Step
+from mdiff.graph import Graph, Node, Shape, Tensor
+from mdiff.graph.vocabulary import DEFAULTS
+
+Traced = Call[Operand]
+
+
+class Emitter:
+    def __init__(self, graph: Graph, other_kinds: frozenset[str]) -> None:
+        self.net = Net(graph)
+        self.other_kinds = other_kinds  # a few ops are opened only if the other model lacks them
+        self.node: Node | None = None
+        self._seen: dict[tuple[Any, ...], Step] = {}
+
+    def op(self, kind: str, *operands: Operand | None, **attrs: Any) -> Operand:
+        return self.emit(Call(kind, operands, DEFAULTS.get(kind, {}) | attrs))[0]
+
+    def emit(self, call: Traced) -> Sequence[Operand]:
+        raise NotImplementedError
+
+    def reshape(self, operand: Operand, shape: Shape) -> Operand:
+        return operand if operand.shape == shape else self.hop(operand, "Reshape", shape)
+
+    def hop(self, operand: Operand, kind: str, shape: Shape, move: Layout = IDENTITY, dtype: str = "") -> Operand:
+        if isinstance(operand, Tensor):
+            return lazy.arranged(operand, shape, move, dtype)
+        edge = operand.moved(move, shape, dtype)
+        edge.node, edge.hop = self.node, kind
+        self.net.retypes |= kind in ("Cast", "Quantize")
+        if self.node:
+            self.net.hops.setdefault(self.node, []).append(edge)
+        return edge
+
+    def step(
+        self,
+        call: Traced,
+        kind: str,
+        operands: Sequence[Operand | None],
+        attrs: Mapping[str, Any],
+        axes: Axes = (),
+        factor: Factor | None = None,
+    ) -> list[Edge]:
+        """A step with the call's results, or an earlier one that computes the same."""
+        key = (kind, axes, factor, *call.shapes, *attrs.items(), *map(_identity, operands))
+        if (twin := self._seen.get(key)) and self.node and kind not in kinds.RANDOM and "." not in kind:
+            twin.copies = [*twin.copies, self.node]
+            return twin.results
+        step = self._seen[key] = Step(
+            kind, attrs, call.shapes, call.dtypes[0] if call.dtypes else "", len(self.net.steps)
+        )
+        step.axes, step.factor = axes, factor
+        step.connect(operands)
+        if self.node:
+            step.nodes.append(self.node)
+        for port, shape in enumerate(call.shapes):
+            edge = Edge(step, port, IDENTITY, shape, call.dtypes[port])
+            edge.recipe = call, port
+            step.results.append(edge)
+        self.net.steps.append(step)
+        return step.results
+
+    def literal(self, call: Traced) -> list[Edge]:
+        operands = list(call.operands)
+        if call.kind in kinds.COMMUTATIVE:
+            operands.sort(key=lambda operand: isinstance(operand, Tensor))
+        results = self.step(call, call.kind, operands, call.attrs)
+        if results and call.kind not in kinds.ELEMENTWISE:
+            results[0].step.literal = True
+        return results
+
+
+def _identity(operand: Operand | None) -> Any:
+    if isinstance(operand, Edge):
+        return operand.step, operand.port, operand.layout, operand.shape, operand.dtype
+    if operand is not None and 0 <= operand.size <= 4 and not operand.absent:
+        return operand.shape, operand.dtype, operand.array().tobytes()
+    return operand

@@ -1,0 +1,126 @@
+"""Quantised arithmetic as the real arithmetic that it stands for. The rounding stays on the edge, as an encoding."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mdiff.diffing.arithmetic import lazy
+from mdiff.diffing.arithmetic.call import Unknown
+from mdiff.diffing.normalise.emitter import Emitter, Traced
+from mdiff.diffing.normalise.openings import Opening, scalar
+from mdiff.diffing.normalise.steps import Edge, Operand
+from mdiff.graph import Encoding, Tensor
+from mdiff.graph.dtypes import FLOATS
+
+DYNAMIC = Encoding("uint8", 0.0, 0)  # the scale is chosen at run time
+
+_KEEPS_CODES = frozenset(("Concat", "Expand", "Gather", "MaxPool", "ReduceMax", "Resize", "Slice", "Split", "Tile"))
+
+
+def on_codes(e: Emitter, call: Traced, form: Callable[[Traced], Sequence[Operand]]) -> Sequence[Operand]:
+    """An op whose operands may be quantised: it either passes the codes on, or really computes with them."""
+    encodings = {operand.coded for operand in call.operands if isinstance(operand, Edge)}
+    if encodings <= {None}:
+        return form(call)
+    if call.kind in _KEEPS_CODES and len(encodings) == 1 and call.count == len(call.shapes):
+        results = form(call)
+        for result in results:
+            if isinstance(result, Edge):
+                result.coded = next(iter(encodings))
+        return results
+    call.operands = [_codes(e, operand) if isinstance(operand, Edge) else operand for operand in call.operands]
+    return form(call)
+
+
+def _codes(e: Emitter, edge: Edge) -> Operand:
+    if not (encoding := edge.coded):
+        return edge
+    return e.op(
+        "Add",
+        e.op("Div", _marked(e, edge, "Identity", None, None), scalar(encoding.scale)),
+        scalar(encoding.zero_point),
+    )
+
+
+def _marked(e: Emitter, edge: Operand, kind: str, encoding: Encoding | None, coded: Encoding | None) -> Operand:
+    hop = e.hop(edge, kind, edge.shape, dtype="" if edge.dtype in FLOATS else "float32")
+    if isinstance(hop, Edge):
+        hop.encoding, hop.coded = encoding, coded
+    return hop
+
+
+def _encoding(call: Traced, dtype: str) -> Encoding:
+    return Encoding(dtype, float(call.array(1).item()), int(call.array(2).item()) if call.get(2) else 0)
+
+
+def _quantize(e: Emitter, call: Traced) -> Operand:
+    if isinstance(call[0], Tensor):
+        raise Unknown
+    encoding = _encoding(call, call.dtypes[0])
+    return _marked(e, call[0], "Quantize", encoding, encoding)
+
+
+def _dequantize(e: Emitter, call: Traced) -> Operand:
+    x = call[0]
+    if isinstance(x, Tensor):
+        return _weights(call, x)
+    encoding = _encoding(call, x.coded.dtype if x.coded else x.dtype)
+    if x.coded == encoding or (not x.coded and x.step.kind == "Input"):
+        return _marked(e, x, "Dequantize", encoding, None)
+    if x.step.kind == "Embedding" and x.step.dtype not in FLOATS and (table := x.step.constant(1)):
+        x.step.connect([x.step.operands[0], _weights(call, table), None])
+        x.step.dtype = call.dtypes[0]
+        return _marked(e, x, "Dequantize", None, None)
+    real = _marked(e, _codes(e, x), "Dequantize", None, None)
+    return e.op("Mul", e.op("Sub", real, scalar(encoding.zero_point)), call[1])
+
+
+def _weights(call: Traced, codes: Tensor) -> Tensor:
+    def spread(tensor: Tensor) -> Tensor:
+        if tensor.size == 1:
+            return lazy.arranged(tensor, ())
+        axis = call.axis()
+        if not (block := call.attrs["block_size"]):
+            return lazy.arranged(tensor, (tensor.size, *[1] * (len(codes.shape) - axis - 1)))
+        return lazy.fold("Gather", tensor, lazy.constant(np.arange(codes.shape[axis]) // block, "int64"), axis=axis)
+
+    zero = spread(call.constant(2)) if call.get(2) else lazy.constant(0, "int8")
+    return lazy.dequantized(codes, spread(call.constant(1)), zero)
+
+
+def _dynamic(e: Emitter, call: Traced) -> list[Operand]:
+    """The codes stand for the real values, so the scale that undoes them is one."""
+    return [_marked(e, call[0], "Quantize", DYNAMIC, None), scalar(1), lazy.constant(0, "uint8")]
+
+
+def _centred(e: Emitter, codes: Operand, zero: Operand | None, axis: int) -> Operand:
+    unit = lazy.constant(np.ones(zero.shape if zero else ()))
+    return e.op("DequantizeLinear", codes, unit, zero, axis=axis)
+
+
+def _integer(kind: str, weight_axis: int) -> Opening:
+    def opening(e: Emitter, call: Traced) -> list[Operand]:
+        x, weight = _centred(e, call[0], call.get(2), 0), _centred(e, call[1], call.get(3), weight_axis)
+        return [e.op(kind, x, weight, **call.attrs)]
+
+    return opening
+
+
+def _linear(kind: str, weight_axis: int) -> Opening:
+    def opening(e: Emitter, call: Traced) -> list[Operand]:
+        x = e.op("DequantizeLinear", call[0], call[1], call[2])
+        weight = e.op("DequantizeLinear", call[3], call[4], call[5], axis=weight_axis)
+        bias = [e.op("DequantizeLinear", call[8], e.op("Mul", call[1], call[4]), axis=0)] if call.get(8) else []
+        return [e.op("QuantizeLinear", e.op(kind, x, weight, *bias, **call.attrs), call[6], call[7])]
+
+    return opening
+
+
+HOPS: dict[str, Callable[[Emitter, Traced], Operand]] = {"QuantizeLinear": _quantize, "DequantizeLinear": _dequantize}
+OPENINGS: dict[str, Opening] = {
+    "DynamicQuantizeLinear": _dynamic,
+    "ConvInteger": _integer("Conv", 0),
+    "MatMulInteger": _integer("MatMul", -1),
+    "QLinearConv": _linear("Conv", 0),
+    "QLinearMatMul": _linear("MatMul", -1),
+}

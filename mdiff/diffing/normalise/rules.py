@@ -1,0 +1,39 @@
+"""The table of rewrite rules, and its driver.
+
+A rule looks back from one step. It either rewrites the net and returns True, or leaves it alone: any doubt means no,
+since an eager rule would hide a real difference.
+"""
+
+from collections.abc import Callable
+
+from mdiff.diffing.arithmetic.call import Unknown
+from mdiff.diffing.normalise.raising import centre_norm, drop_index_wrap, finish_curve, raise_curve, raise_norm
+from mdiff.diffing.normalise.scales import drop_idle, join_producer, take_operand_scale
+from mdiff.diffing.normalise.slices import join_partial_products
+from mdiff.diffing.normalise.steps import Net, Step
+from mdiff.diffing.normalise.windowed import absorb_padding
+
+RULES: dict[str, tuple[Callable[[Step], bool], ...]] = {
+    "Add": (join_partial_products, raise_curve),
+    "Affine": (join_producer, drop_idle, finish_curve),
+    "Div": (raise_norm, raise_curve),
+    "Mul": (raise_norm, raise_curve),
+    "MatMul": (take_operand_scale,),
+    "Norm": (centre_norm,),
+    **dict.fromkeys(("Sub", "Max", "Min", "Where"), (raise_curve,)),
+    **dict.fromkeys(("Conv", "AveragePool", "MaxPool"), (absorb_padding,)),
+    **dict.fromkeys(("Embedding", "Gather"), (drop_index_wrap,)),
+}
+
+
+def simplify(net: Net) -> None:
+    for step in net.steps:
+        while step.alive and step.inputs and _rewrite(step):
+            pass
+
+
+def _rewrite(step: Step) -> bool:
+    try:
+        return any(rule(step) for rule in RULES.get(step.kind, ()))
+    except Unknown:  # a constant that cannot be computed; rules look before they change anything
+        return False

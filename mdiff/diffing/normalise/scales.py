@@ -1,0 +1,114 @@
+"""Rules for the scales and shifts that converters move about: they join the step next to them."""
+
+from math import prod
+
+from mdiff.diffing.arithmetic import lazy
+from mdiff.diffing.arithmetic.layout import inverse
+from mdiff.diffing.normalise.steps import WEIGHTED, Step, private
+from mdiff.graph import UNSTATED_SHAPE, Shape, Tensor
+
+
+def drop_idle(step: Step) -> bool:
+    """x * 1 + 0  =>  a hop. A lone zero in half precision stays, since it may be an epsilon that was lost."""
+    x, weight, bias = step.inputs[0], step.constant(1), step.constant(2)
+    if (step.factor and step.factor.value != 1) or x.size != prod(step.shape) or step.copies:
+        return False
+    if (weight and not lazy.is_all(weight, 1)) or (bias and not lazy.is_all(bias, 0)):
+        return False
+    if bias and bias.size == 1 and bias.storage == "float16":
+        return False
+    step.results[0].node, step.results[0].hop = step.nodes[-1], "Identity"
+    step.redirect(x)
+    step.connect(())
+    step.alive = False
+    return True
+
+
+def join_producer(step: Step) -> bool:
+    """Conv -> BatchNorm, MatMul -> Add, Mul -> Add  =>  one step, with the combined weight and bias."""
+    edge = step.inputs[0]
+    host = edge.step
+    if host.kind not in WEIGHTED and host.kind != "MatMul":
+        return False
+    if len(host.users) > 1 or edge.size != prod(step.shape) or (edge.shape == UNSTATED_SHAPE) != (-1 in host.shape):
+        return False
+    given = step.constant(1), step.constant(2)
+    weight, bias = (t and lazy.carried(t, step.shape, inverse(edge.layout), host.shape) for t in given)
+    if (weight or bias) and not _takes(host, weight, bias):
+        return False
+    if host.kind != "MatMul":
+        own_weight, own_bias = host.operands[1], host.constant(2)
+        if len(host.inputs) > 1:
+            return False
+        if weight:
+            own_weight = lazy.times(host.constant(1), _as_weight_factor(host, weight))
+            own_bias = own_bias and lazy.times(own_bias, weight)
+        if step.factor and own_bias:
+            own_bias = lazy.times(own_bias, step.factor.tensor())
+        host.operands = (host.operands[0], own_weight, lazy.plus(own_bias, bias) if bias else own_bias)
+    if step.factor:
+        _scale(host, step)
+    if step.attrs:
+        host.attrs = {**host.attrs, **step.attrs}
+    nodes, host.results = host.nodes + step.nodes, step.results
+    step.redirect(edge)
+    host.swallow(step)
+    host.nodes = nodes
+    return True
+
+
+def _scale(host: Step, step: Step) -> None:
+    """A quantised weight's scale is part of the weight; any other scalar stays apart, as a setting."""
+    weight = host.constant(1)
+    if step.factor and isinstance(weight, lazy.Dequantized) and lazy.is_all(weight.call[1], 1):
+        host.operands = (host.operands[0], lazy.times(weight, step.factor.tensor()), host.operands[2])
+    elif step.factor:
+        host.factor = step.factor.times(host.factor)
+
+
+def _takes(host: Step, weight: Tensor | None, bias: Tensor | None) -> bool:
+    if host.kind in ("MatMul", "Embedding") or any(t and t.shape == UNSTATED_SHAPE for t in (weight, bias)):
+        return False
+    own = host.constant(1)
+    if host.kind == "Affine":
+        return all(t is None or t.shape != UNSTATED_SHAPE for t in (own, host.constant(2)))
+    if host.kind == "Norm":  # a table that is added after a norm, such as positions, is a step of its own
+        widest = max(own.size if own else 0, *host.shape[1:])
+        return all(t is None or t.size <= widest or _within(t.shape, host) for t in (weight, bias))
+    if (host.literal and host.kind != "Conv") or own is None or own.shape == UNSTATED_SHAPE:
+        return False
+    from_end = 1 if host.kind == "Dense" else len(own.shape if host.literal else host.shape) - 1
+    return all(
+        t is None or t.size == 1 or t.size == (0, *t.shape)[-min(from_end, len(t.shape) + 1)] for t in (weight, bias)
+    )
+
+
+def _within(shape: Shape, norm: Step) -> bool:
+    return all(size == 1 or axis in norm.axes for axis, size in enumerate(shape, len(norm.shape) - len(shape)))
+
+
+def _as_weight_factor(host: Step, scale: Tensor) -> Tensor:
+    """A scale per output channel, shaped to multiply the host's weight."""
+    weight = host.constant(1)
+    if weight is None or host.kind in ("Affine", "Norm"):
+        return scale
+    kernel = (1,) * (len(weight.shape) - 2)
+    if host.kind != "ConvTranspose" or scale.size == 1:
+        return lazy.arranged(scale, (scale.size,) if host.kind == "Dense" else (scale.size, 1, *kernel))
+    inputs, outputs, group = *weight.shape[:2], host.attrs["group"]
+    rows = lazy.constant([row * group // inputs for row in range(inputs)], "int64")
+    return lazy.fold("Gather", lazy.arranged(scale, (group, outputs, *kernel)), rows, axis=0)
+
+
+def take_operand_scale(step: Step) -> bool:
+    """(q * s) @ k  =>  s * (q @ k)."""
+    for edge in step.inputs:
+        scale = edge.step
+        if scale.kind == "Affine" and scale.factor and not any(scale.operands[1:]) and private(step, scale):
+            source = scale.inputs[0]
+            for _ in range(sum(other.step is scale for other in step.inputs)):
+                step.factor = scale.factor.times(step.factor)
+            scale.redirect(source)
+            step.swallow(scale)
+            return True
+    return False

@@ -1,0 +1,103 @@
+"""Rules for weights that a converter has merged or split."""
+
+from math import prod
+
+import numpy as np
+
+from mdiff.diffing.arithmetic import layout, lazy
+from mdiff.diffing.arithmetic.layout import IDENTITY
+from mdiff.diffing.normalise.steps import Edge, Net, Step, private
+from mdiff.graph import Array, Tensor
+
+
+def join_partial_products(root: Step) -> bool:
+    """x[..., :k] @ u + x[..., k:] @ v  =>  x @ concat(u, v)."""
+    if len(root.inputs) != 2 or root.inputs[0].step.kind != "Dense" or root.inputs[1].step.kind != "Dense":
+        return False
+    halves = [edge.step for edge in root.inputs]
+    if any(half.factor or not _cuts_last_axis(half.inputs[0]) for half in halves):
+        return False
+    halves.sort(key=lambda half: half.inputs[0].step.attrs["kept"][0].start)
+    cuts = [half.inputs[0].step for half in halves]
+    (low,), (high,), x = cuts[0].attrs["kept"], cuts[1].attrs["kept"], cuts[0].inputs[0]
+    if low.stop != high.start or not x.same_values(cuts[1].inputs[0]) or not private(root, *halves, *cuts):
+        return False
+    if any(edge.layout or edge.shape != root.shape or edge.shape != edge.step.shape for edge in root.inputs):
+        return False
+    weights, biases = ([t for half in halves if (t := half.constant(i))] for i in (1, 2))
+    bias = lazy.plus(*biases) if len(biases) == 2 else next(iter(biases), None)
+    whole, joined = range(low.start, high.stop), cuts[0]
+    root.kind = "Dense"
+    root.swallow(*halves, cuts[1])
+    if len(whole) == x.shape[-1]:
+        root.swallow(joined)
+    else:  # more parts follow, so the slice grows
+        joined.attrs, joined.shapes = {"kept": (whole,)}, ((*x.shape[:-1], len(whole)),)
+        x = Edge(joined, 0, IDENTITY, joined.shape, joined.dtype)
+        joined.results = [x]
+    root.connect((x, lazy.fold("Concat", *weights, axis=0), bias))
+    return True
+
+
+def _cuts_last_axis(edge: Edge) -> bool:
+    cut = edge.step
+    if cut.kind != "Slice" or cut.axes != (len(cut.shape) - 1,) or edge.layout or edge.shape != cut.shape:
+        return False
+    return bool(cut.attrs["kept"][0].step == 1)
+
+
+def part_merged_weights(a: Net, b: Net) -> None:
+    """One MatMul and slices of its channels  =>  a MatMul for each, unless the other model merges them alike."""
+    merged = [{step: step.constant(1) for step in net.steps if _is_merged(step)} for net in (a, b)]
+    for net, mine, theirs in ((a, *merged), (b, *merged[::-1])):
+        shared = {weight.shape for weight in theirs.values() if weight}
+        for step, weight in mine.items():
+            if weight and weight.shape not in shared:
+                _part(net, step, weight)
+
+
+def _is_merged(step: Step) -> bool:
+    if step.kind != "Dense" or not step.alive or len(step.users) < 2:
+        return False
+    return all(user.kind == "Slice" and not user.literal for user in step.users)
+
+
+def _part(net: Net, merged: Step, weight: Tensor) -> None:
+    plans = [(cut, _channels(merged, cut)) for cut in merged.users]
+    if any(plan is None for _, plan in plans):
+        return
+    for cut, plan in plans:
+        assert plan is not None
+        columns, move = plan
+        part = Step("Dense", merged.attrs, ((*merged.shape[:-1], len(columns)),), merged.dtype, merged.order)
+        part.factor, part.nodes, part.results = merged.factor, [*merged.nodes], cut.results
+        part.connect((merged.inputs[0], *(t and _columns(t, columns) for t in (weight, merged.constant(2)))))
+        cut.redirect(Edge(part, 0, IDENTITY, part.shape, part.dtype).moved(move, cut.shape))
+        part.swallow(cut)
+        net.steps.append(part)
+    merged.connect(())
+    merged.alive = False
+
+
+def _channels(merged: Step, cut: Step) -> tuple[Array, layout.Layout] | None:
+    """The channels that a slice keeps, and how it arranges them, if it cuts nothing but channels."""
+    edge, count = cut.inputs[0], merged.shape[-1]
+    if count < 1:
+        return None
+    shape, spread = layout.carry((count,), merged.shape, edge.layout, edge.shape)
+    axes = tuple(axis for axis, size in enumerate(shape) if size > 1)
+    last = (len(merged.shape) - 1,)
+    parts = layout.along(edge.layout, (merged.shape, last), (edge.shape, axes))
+    if prod(shape) != count or not parts or not set(cut.axes) <= set(axes):
+        return None
+    columns = spread(np.arange(count))
+    for axis, kept in zip(cut.axes, cut.attrs["kept"]):
+        columns = columns.take(kept, axis)
+    narrow = (*merged.shape[:-1], columns.size)
+    return columns.reshape(-1), layout.around(parts[0], IDENTITY, (narrow, last), (cut.shape, axes))
+
+
+def _columns(tensor: Tensor, columns: Array) -> Tensor:
+    if tensor.size == 1:
+        return tensor
+    return lazy.fold("Gather", tensor, lazy.constant(columns, "int64"), axis=-1)

@@ -1,0 +1,146 @@
+"""One pass over a graph's ops, which sorts each into a constant, a hop or a step."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from mdiff.diffing.arithmetic import kinds, lazy
+from mdiff.diffing.arithmetic.call import Call, Unknown
+from mdiff.diffing.arithmetic.shapes import infer, static
+from mdiff.diffing.normalise import quantised
+from mdiff.diffing.normalise.emitter import Emitter, Traced
+from mdiff.diffing.normalise.forms import FORMS, HOPS
+from mdiff.diffing.normalise.openings import OPENINGS
+from mdiff.diffing.normalise.steps import Edge, Net, Operand
+from mdiff.errors import MdiffError
+from mdiff.graph import UNSTATED_SHAPE, Graph, Op, Port, Shape, Tensor, Value
+
+_NO_FORM = (Unknown, ArithmeticError, LookupError, TypeError, ValueError)  # such an op is compared as it stands
+_OPENINGS = OPENINGS | quantised.OPENINGS
+_HOPS = HOPS | quantised.HOPS
+
+
+def trace(graph: Graph, shapes: dict[str, Shape], other_kinds: frozenset[str]) -> Net:
+    """`shapes` gives the sizes of the inputs, by tensor name."""
+    tracer = _Tracer(graph, other_kinds)
+    net = tracer.net
+    for position, port in enumerate(graph.inputs):
+        net.inputs.append(tracer.source("Input", port, shapes[port.tensor], (), {"port": position}).step)
+    for position, result in enumerate(tracer.run(graph, ())):
+        tracer.node = None
+        call = _typed("Output", (result,), result.shape, result.dtype)
+        net.outputs.append(tracer.step(call, "Output", (result,), {"port": position})[0].step)
+    return net
+
+
+class _Tracer(Emitter):
+    def __init__(self, graph: Graph, other_kinds: frozenset[str]) -> None:
+        super().__init__(graph, other_kinds)
+        self._coded = False  # whether any edge carries quantised codes
+
+    def run(self, graph: Graph, within: tuple[str, ...]) -> list[Operand]:
+        net, values = self.net, self.net.values
+        values.update(graph.constants)
+        net.constants.update(graph.constants)
+        for node in graph.nodes:
+            for op in node.meaning:
+                self.node = node
+                for name, result in zip(op.outputs, self._results(op, graph, within)):
+                    values[name] = result
+                    if type(result) is Edge and not result.name:
+                        result.name = name
+            net.nodes.append(node)
+            if within:
+                net.within[node] = within
+        return [self._read(port.tensor) for port in graph.outputs]
+
+    def source(
+        self, kind: str, port: Port, shape: Shape, operands: Sequence[Operand | None], attrs: dict[str, object]
+    ) -> Edge:
+        [edge] = self.step(_typed(kind, (), shape, port.value.dtype), kind, operands, attrs)
+        edge.name, edge.recipe = port.tensor, None
+        self.net.values[port.tensor] = edge
+        return edge
+
+    def emit(self, call: Traced, stated: Sequence[Value] = ()) -> Sequence[Operand]:
+        kind = call.kind
+        if opening := _OPENINGS.get(kind):
+            try:
+                return opening(self, call)
+            except _NO_FORM:
+                pass
+        if not infer(call) and self.node:
+            self.net.conflicts.append(self.node)
+        if stated and UNSTATED_SHAPE in call.shapes:
+            call.shapes = [static(value) if s == UNSTATED_SHAPE else s for s, value in zip(call.shapes, stated)]
+            call.dtypes = [dtype or value.dtype for dtype, value in zip(call.dtypes, stated)]
+        try:
+            if hop := _HOPS.get(kind):
+                self._coded |= kind == "QuantizeLinear"
+                return [hop(self, call)]
+        except _NO_FORM:
+            pass
+        if Edge not in map(type, call.operands) and "." not in kind and kind not in kinds.RANDOM:
+            try:
+                return lazy.folded(cast(Call[Tensor], call))
+            except Unknown:
+                pass
+        return quantised.on_codes(self, call, self._form) if self._coded else self._form(call)
+
+    def _form(self, call: Traced) -> Sequence[Operand]:
+        if form := FORMS.get(call.kind):
+            try:
+                return form(self, call)
+            except _NO_FORM:
+                pass
+        return self.literal(call)
+
+    def _read(self, name: str) -> Operand:
+        if name not in self.net.values:
+            raise MdiffError(f"graph {self.net.graph.name!r} reads {name!r}, which nothing before it writes")
+        return self.net.values[name]
+
+    def _results(self, op: Op, graph: Graph, within: tuple[str, ...]) -> Sequence[Operand]:
+        operands = [self._read(name) if name else None for name in op.inputs]
+        count = len(op.outputs)
+        while count > 1 and not op.outputs[count - 1]:
+            count -= 1
+        call = Call(op.kind, operands, op.attrs, count)
+        stated = [graph.values.get(name, _UNSTATED) for name in op.outputs] if graph.values else ()
+        if (op.kind in kinds.CONTROL or "." in op.kind) and any(isinstance(a, Graph) for a in op.attrs.values()):
+            return self._control(call, stated or [_UNSTATED] * count, within)
+        return self.emit(call, stated)
+
+    def _control(self, call: Traced, stated: Sequence[Value], within: tuple[str, ...]) -> Sequence[Operand]:
+        """Bodies join the net, and their results become operands, so nothing later needs to know of nesting."""
+        node, conflicts = self.node, len(self.net.conflicts)
+        bodies = {key: body for key, body in sorted(call.attrs.items()) if isinstance(body, Graph)}
+        results = {}
+        for key, body in bodies.items():
+            self.node = node
+            for position, port in enumerate(body.inputs):
+                self.source("Carried", port, static(port.value), call.operands, {"body": key, "position": position})
+            results[key] = self.run(body, (*within, f"{node.name or node.op if node else ''}/{key}"))
+        self.node = node
+        del self.net.conflicts[conflicts:]  # a branch need not fit sizes at which it is not taken
+        call.shapes, call.dtypes = [static(value) for value in stated], [value.dtype for value in stated]
+        if call.kind == "If":
+            condition = call[0]
+            branches = list(results.values())
+            if isinstance(condition, Tensor) and not condition.absent:
+                branches = [results["then_branch" if condition.array().all() else "else_branch"]]
+                if "If" not in self.other_kinds:
+                    return [self.hop(result, "Identity", result.shape) for result in branches[0]]
+            if len({tuple(result.shape for result in branch) for branch in branches}) == 1:
+                call.shapes, call.dtypes = [r.shape for r in branches[0]], [r.dtype for r in branches[0]]
+        call.operands = [*call.operands, *(result for branch in results.values() for result in branch)]
+        call.attrs = {key: value for key, value in call.attrs.items() if key not in bodies}
+        return self.literal(call)
+
+
+def _typed(kind: str, operands: Sequence[Operand], shape: Shape, dtype: str) -> Traced:
+    call = Call(kind, operands, {})
+    call.shapes, call.dtypes = (shape,), (dtype,)
+    return call
+
+
+_UNSTATED = Value()

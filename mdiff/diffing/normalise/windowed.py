@@ -1,0 +1,131 @@
+"""Normal forms of ops that work on neighbourhoods: convolutions, pools, padding and resizing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mdiff.diffing.arithmetic import geometry, kinds, lazy
+from mdiff.diffing.arithmetic.call import Unknown
+from mdiff.diffing.arithmetic.geometry import Window
+from mdiff.diffing.arithmetic.layout import resized, trace_axes
+from mdiff.diffing.normalise.emitter import Emitter, Traced
+from mdiff.diffing.normalise.openings import Opening, ints
+from mdiff.diffing.normalise.pointwise import setting
+from mdiff.diffing.normalise.steps import Operand, Step, never_negative, private
+from mdiff.graph import UNSTATED, Tensor
+
+_IDLE = Window(1, 1, 1, 1, 0, 0)
+
+
+def _windows(call: Traced) -> dict[int, Window]:
+    """By axis, less those of size one that a 1-D op gains when it is written as a 2-D one."""
+    found = enumerate(geometry.windows(call), 2)
+    return {axis: window for axis, window in found if window._replace(stride=1, dilation=1) != _IDLE}
+
+
+def _conv(e: Emitter, call: Traced) -> Sequence[Operand]:
+    windows, weight = _windows(call), call[1]
+    if isinstance(weight, Tensor):
+        weight = lazy.arranged(weight, (*weight.shape[:2], *(window.kernel for window in windows.values())))
+    bias, rank = call.get(2), len(call[0].shape)
+    if isinstance(bias, Tensor) and len(bias.shape) == 1 and bias.size > 0:
+        bias = lazy.arranged(bias, (bias.size, *[1] * (rank - 2)))
+    attrs = {"group": call.attrs["group"], "windows": tuple(windows.values()), "padding": "zeros"}
+    if call.get(2) and len(call[2].shape) != 1:
+        attrs["bias.shape"] = call[2].shape
+    return e.step(call, call.kind, (call[0], weight, bias), attrs, tuple(windows))
+
+
+def _pool(e: Emitter, call: Traced) -> Sequence[Operand]:
+    if call.count > 1:
+        raise Unknown
+    windows = _windows(call)
+    if call.kind != "LpPool" and all((w.kernel, w.before, w.after) == (w.size, 0, 0) for w in windows.values()):
+        return [
+            e.op("ReduceMax" if call.kind == "MaxPool" else "ReduceMean", call[0], ints(range(2, len(call[0].shape))))
+        ]
+    attrs: dict[str, Any] = {"windows": tuple(windows.values())}
+    attrs["ceil_mode"] = int(any(w.stops() != call.shapes[0][axis] for axis, w in windows.items()))
+    if call.kind == "AveragePool":
+        attrs["count_include_pad"] = call.attrs["count_include_pad"]
+    else:
+        attrs |= {"padding": "-inf"} if call.kind == "MaxPool" else {"p": call.attrs["p"]}
+    return e.step(call, call.kind, call.operands, attrs, tuple(windows))
+
+
+def _pad(e: Emitter, call: Traced) -> Sequence[Operand]:
+    if not (amounts := geometry.paddings(call)):
+        return [e.op("Identity", call[0])]
+    attrs = {"pads": tuple(amounts.values()), "mode": call.attrs["mode"]}
+    if attrs["mode"] == "constant":
+        attrs["value"] = setting(call, 2) if call.get(2) else 0.0
+    return e.step(call, "Pad", call.operands[:1], attrs, tuple(amounts))
+
+
+def _resize(e: Emitter, call: Traced) -> Sequence[Operand]:
+    if not (scales := geometry.scales(call)):
+        return [e.op("Identity", call[0])]
+    given, mode = call.attrs, call.attrs["mode"]
+    coordinates, whole = given["coordinate_transformation_mode"], all(scale % 1 == 0 for scale, _ in scales.values())
+    if coordinates == "pytorch_half_pixel" and all(size > 1 for _, size in scales.values()):
+        coordinates = "half_pixel"
+    attrs = {"mode": mode, "scales": tuple(scale for scale, _ in scales.values()), "coordinates": coordinates}
+    if mode == "nearest":
+        attrs["rounding"] = given["nearest_mode"]
+        if whole and coordinates == "half_pixel" and given["nearest_mode"].startswith("round"):
+            attrs |= {"coordinates": "asymmetric", "rounding": "floor"}  # both repeat each value
+    else:
+        attrs |= {key: given[key] for key in ("antialias", *(("cubic_coeff_a", "exclude_outside") * (mode == "cubic")))}
+    return e.step(call, "Resize", call.operands[:1], attrs, tuple(scales))
+
+
+def absorb_padding(step: Step) -> bool:
+    """Pad -> Conv or pool  =>  the same with its own padding."""
+    edge = step.inputs[0]
+    pad = edge.step
+    if pad.kind != "Pad" or pad.literal or step.literal or edge is not step.operands[0] or not private(step, pad):
+        return False
+    fill = _fill(step, pad)
+    ends_up = trace_axes(edge.layout, pad.shape, edge.shape)
+    amounts = {ends_up.get(axis): pair for axis, pair in zip(pad.axes, pad.attrs["pads"])}
+    windows: dict[int, Window] = dict(zip(step.axes, step.attrs["windows"]))
+    if not fill or not windows.keys() >= amounts.keys() or np.min(pad.attrs["pads"]) < 0:
+        return False
+    if any(w.before or w.after for w in windows.values()) and any(step.attrs[key] != fill[key] for key in fill):
+        return False
+    for axis, w in windows.items():
+        before, after = amounts.get(axis, (0, 0))
+        windows[axis] = w._replace(size=w.size - before - after, before=w.before + before, after=w.after + after)
+    shape = tuple(windows[axis].size if axis in windows else size for axis, size in enumerate(edge.shape))
+    inner, targets = pad.inputs[0], tuple(ends_up[axis] for axis in pad.axes)
+    move = resized(edge.layout, (pad.shape, pad.axes), (edge.shape, targets), (inner.shape, shape))
+    if move is None:
+        return False
+    source = inner.moved(move, shape)
+    step.attrs = {**step.attrs, **fill, "windows": tuple(windows.values())}
+    step.swallow(pad)
+    step.connect([source, *step.operands[1:]])
+    return True
+
+
+def _fill(step: Step, pad: Step) -> dict[str, Any]:
+    """The settings with which the step would pad as the Pad does."""
+    mode, value = pad.attrs["mode"], pad.attrs.get("value")
+    if UNSTATED in (mode, value):
+        return {}
+    if step.kind == "AveragePool":
+        return {"count_include_pad": 1} if value == 0 else {}
+    if step.kind == "MaxPool" and value is not None:
+        harmless = value <= -65504 or (value <= 0 and never_negative(pad.inputs[0].step))
+        return {"padding": "-inf" if harmless else "zeros" if value == 0 else repr(float(value))}
+    return {"padding": "zeros" if value == 0 else mode if value is None else repr(float(value))}
+
+
+FORMS: dict[str, Opening] = {
+    **dict.fromkeys(kinds.POOLS, _pool),
+    "Conv": _conv,
+    "ConvTranspose": _conv,
+    "Pad": _pad,
+    "Resize": _resize,
+}

@@ -1,0 +1,30 @@
+"""Findings on steps in, rows of nodes out: every node of both graphs ends up in exactly one."""
+
+from collections.abc import Iterable, Mapping
+
+from mdiff.diffing.judge.finding import Finding
+from mdiff.diffing.normalise.steps import Net
+from mdiff.diffing.result import Frame, Row
+from mdiff.diffing.rows.describe import describe
+from mdiff.diffing.rows.groups import Groups
+from mdiff.diffing.rows.hops import group_hops
+from mdiff.diffing.rows.placement import place
+
+
+def build_rows(a: Net, b: Net, findings: Iterable[Finding]) -> tuple[list[Row], Mapping[Finding, Row]]:
+    """The rows in order, and the row that each finding went into. Findings on no node at all have none."""
+    groups = Groups(a, b)
+    listed = list(dict.fromkeys(findings))
+    for finding in listed:
+        groups.add_finding(finding)
+    for finding in listed:
+        groups.add_copies(finding)
+    for finding in listed:
+        group_hops(groups, finding)
+    frames = Frame(a.value, a.constants), Frame(b.value, b.constants)
+    rows, row_of = [], {}
+    for group in place(groups):
+        rows.append(describe(group, (a, b), frames))
+        for finding in group.findings:
+            row_of[finding] = rows[-1]
+    return rows, row_of

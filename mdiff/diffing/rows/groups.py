@@ -1,0 +1,71 @@
+"""Rows in the making."""
+
+from collections.abc import Iterable, Sequence
+
+from mdiff.diffing.judge.finding import Finding
+from mdiff.diffing.normalise.steps import Net
+from mdiff.diffing.result import Change, Impact
+from mdiff.graph import Node
+
+
+class Group:
+    __slots__ = ("changes", "findings", "helpers", "nodes", "position")
+
+    def __init__(self) -> None:
+        self.nodes: tuple[list[Node], list[Node]] = ([], [])
+        self.helpers: tuple[list[Node], list[Node]] = ([], [])  # nodes that only prepare an operand
+        self.findings: list[Finding] = []
+        self.changes: Sequence[Change] = ()  # beyond those of the findings
+        self.position = (0, 0)
+
+
+class Groups:
+    def __init__(self, a: Net, b: Net) -> None:
+        self.nets = a, b
+        self.owners: tuple[dict[Node, Group], dict[Node, Group]] = ({}, {})
+
+    def add(self, ours: Iterable[Node], theirs: Iterable[Node]) -> Group:
+        """A group of these nodes, merged with any that already holds one of them."""
+        group = Group()
+        for owners, members, nodes in zip(self.owners, group.nodes, (ours, theirs)):
+            for node in nodes:
+                if (owner := owners.get(node)) is None:
+                    owners[node] = group
+                    members.append(node)
+                elif owner is not group:
+                    self._merge(owner, group)
+        return group
+
+    def add_finding(self, finding: Finding) -> None:
+        ours, theirs = ([node for step in steps for node in step.nodes] for steps in (finding.a, finding.b))
+        if finding.a and finding.a[0].kind == "Output" and not finding.a[0].inputs:
+            ours, theirs = (self._maker(side, finding) for side in (0, 1))
+        self.add(ours, theirs).findings.append(finding)
+
+    def add_copies(self, finding: Finding) -> None:
+        """Repeats that both sides have get rows of their own, unless there is an alarm to share."""
+        if not any(step.copies for steps in (finding.a, finding.b) for step in steps):
+            return
+        copies = [
+            [node for node in dict.fromkeys(node for step in steps for node in step.copies) if node not in owners]
+            for steps, owners in zip((finding.a, finding.b), self.owners)
+        ]
+        if finding.impact < Impact.UNKNOWN and [node.op for node in copies[0]] == [node.op for node in copies[1]]:
+            for ours, theirs in zip(*copies):
+                self.add([ours], [theirs]).changes = finding.changes
+        else:
+            first = [[step.nodes[0] for step in steps[:1] if step.nodes] for steps in (finding.a, finding.b)]
+            self.add(first[0] + copies[0], first[1] + copies[1])
+
+    def _maker(self, side: int, finding: Finding) -> list[Node]:
+        """The node that computes a constant output, which gives the verdict on that constant a row."""
+        net, steps = self.nets[side], (finding.a, finding.b)[side]
+        names = {net.graph.outputs[step.attrs["port"]].tensor for step in steps if not step.inputs}
+        return [node for node in net.graph.nodes if not names.isdisjoint(node.outputs)]
+
+    def _merge(self, other: Group, into: Group) -> None:
+        for owners, members, nodes in zip(self.owners, into.nodes, other.nodes):
+            members += nodes
+            owners.update(dict.fromkeys(nodes, into))
+        into.findings[:0] = other.findings
+        into.changes = (*other.changes, *into.changes)

@@ -1,0 +1,138 @@
+"""Rows for the nodes that only rearrange or retype a tensor."""
+
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import groupby
+
+from mdiff.diffing.arithmetic.layout import IDENTITY, Layout, compose
+from mdiff.diffing.judge.finding import Finding
+from mdiff.diffing.judge.hazards import real_range
+from mdiff.diffing.judge.scalars import differing, show
+from mdiff.diffing.normalise.steps import Edge
+from mdiff.diffing.result import Change, Impact
+from mdiff.diffing.rows.groups import Group, Groups
+from mdiff.graph import Encoding, Node
+
+Hops = Sequence[Edge]  # those of one node
+
+
+def group_hops(groups: Groups, finding: Finding) -> None:
+    for ends in finding.edges:
+        sides = [_unclaimed(edge, owners) for edge, owners in zip(ends, groups.owners)]
+        for ours, theirs in _lined_up(sides[0], sides[1]) if any(sides) else ():
+            group = groups.add(_nodes(ours), _nodes(theirs))
+            group.changes = list(_changes(ours, theirs))
+    if finding.misarranged:
+        _pass_blame(groups, finding, finding.misarranged)
+
+
+def describe_encoding(encoding: Encoding | None) -> str | None:
+    if encoding is None or not encoding.scale:
+        return encoding and f"dynamic {encoding.dtype}"
+    low, high = (show(end, 4) for end in real_range(encoding))
+    return f"{encoding.dtype}, scale {show(encoding.scale)}, zero point {encoding.zero_point}, range {low} to {high}"
+
+
+def encoding_change(ours: Encoding | None, theirs: Encoding | None) -> Change:
+    hazard = ""
+    if ours and theirs and ours.scale and theirs.scale:
+        widths = sorted(high - low for low, high in map(real_range, (ours, theirs)))
+        if widths[1] > 4 * widths[0]:
+            hazard = f"one quantisation range is {show(widths[1] / widths[0], 3)} times as wide as the other"
+    change = differing("quantisation", describe_encoding(ours), describe_encoding(theirs), Impact.PRECISION, hazard)
+    return (
+        change
+        if ours and theirs
+        else change._replace(text=f"quantised {'here' if ours else 'there'} to {change.a or change.b}")
+    )
+
+
+def _unclaimed(edge: Edge | None, owners: dict[Node, Group]) -> list[Hops]:
+    hops = [hop for hop in edge.hops() if hop.node not in owners] if edge else []
+    return [list(own) for _, own in groupby(hops, lambda hop: hop.node)]
+
+
+def _nodes(hops: Hops) -> list[Node]:
+    return [hop.node for hop in hops if hop.node]
+
+
+def _kind(hops: Hops) -> str:
+    return max(hops, key=lambda hop: (hop.hop == "Transpose", hop.hop == "Reshape", hop.hop != "Identity")).hop
+
+
+def _lined_up(ours: list[Hops], theirs: list[Hops], by_shape: bool = True) -> Iterator[tuple[Hops, Hops]]:
+    if list(map(_kind, ours)) == list(map(_kind, theirs)):
+        yield from zip(ours, theirs)
+        return
+    keys = ([(_kind(hops), by_shape and hops[-1].shape) for hops in side] for side in (ours, theirs))
+    for tag, i, end_i, j, end_j in SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
+        if tag == "equal":
+            yield from zip(ours[i:end_i], theirs[j:end_j])
+        elif by_shape:
+            yield from _lined_up(ours[i:end_i], theirs[j:end_j], by_shape=False)
+        else:
+            yield from ((hops, ()) for hops in _round_trips(ours[i:end_i]))
+            yield from (((), hops) for hops in _round_trips(theirs[j:end_j]))
+
+
+def _round_trips(side: list[Hops]) -> list[Hops]:
+    """A quantisation and its undoing are one step."""
+    joined: list[Hops] = []
+    for hops in side:
+        if joined and (_kind(joined[-1]), _kind(hops)) == ("Quantize", "Dequantize") and len(joined[-1]) == 1:
+            joined[-1] = [*joined[-1], *hops]
+        else:
+            joined.append(hops)
+    return joined
+
+
+def _move(hops: Hops) -> Layout:
+    return compose(*(hop.move for hop in hops)) if hops else IDENTITY
+
+
+def _changes(ours: Hops, theirs: Hops) -> Iterator[Change]:
+    encodings = [next((hop.encoding for hop in reversed(side) if hop.encoding), None) for side in (ours, theirs)]
+    if encodings[0] != encodings[1]:
+        yield encoding_change(*encodings)
+    if ours and theirs:
+        x, y = ours[-1], theirs[-1]
+        if _kind(ours) == "Cast" and x.dtype != y.dtype:
+            yield differing("dtype", x.dtype, y.dtype, Impact.PRECISION)
+        if _kind(ours) in ("Reshape", "Transpose") and x.shape != y.shape:
+            yield differing("shape", x.shape, y.shape, Impact.LAYOUT)
+        elif _move(ours) != _move(theirs):
+            yield differing("perm", _perm(x), _perm(y), Impact.LAYOUT)
+    elif not any(encodings):
+        yield _alone(ours or theirs, "here" if ours else "there")
+
+
+def _perm(hop: Edge) -> object:
+    stated = (op.attrs.get("perm") for op in hop.node.meaning) if hop.node else ()
+    return next(filter(None, stated), None) or [perm for _, perm in hop.move]
+
+
+def _alone(hops: Hops, where: str) -> Change:
+    kind, after, before = _kind(hops), hops[-1], hops[0].previous or hops[0]
+    if kind in ("Reshape", "Transpose"):
+        what, impact = f"{kind.lower()}d from {list(before.shape)} to {list(after.shape)}", Impact.LAYOUT
+    elif kind == "Identity" or before.dtype == after.dtype:
+        what, impact = "a step that changes nothing", Impact.NONE
+    else:
+        what, impact = f"cast from {before.dtype} to {after.dtype}", Impact.PRECISION
+    sides = (kind, None) if where == "here" else (None, kind)
+    return Change("step", *sides, impact, f"only {where}: {what}")
+
+
+def _pass_blame(groups: Groups, finding: Finding, edges: tuple[Edge, Edge]) -> None:
+    """A wrong order shows at the step that cannot bear it, but its cause is a transpose on the way there."""
+    owners = [
+        owners.get(hop.node)
+        for edge, owners in zip(edges, groups.owners)
+        for hop in edge.hops()
+        if hop.move and hop.node
+    ]
+    culprit = next((group for group in reversed(owners) if group and group.changes and not group.findings), None)
+    if culprit:
+        blame = [change for change in finding.doubts if change.field == "order"]
+        finding.doubts = [change for change in finding.doubts if change.field != "order"]
+        culprit.changes = [*(change for change in blame if change not in culprit.changes), *culprit.changes]
