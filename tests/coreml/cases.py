@@ -176,6 +176,7 @@ SAMPLING = {"sampling_mode": "bilinear", "padding_value": 0.0, "coordinates_mode
 TWICE = {"scale_factor_height": 2, "scale_factor_width": 2}
 TO_9_BY_4 = {"target_size_height": 9, "target_size_width": 4}
 
+BLOCKS = np.concatenate([np.pad(IMAGE, [(0, 0), (0, 0), (2, 0), (0, 0)])[..., i::2, j::3] for i, j in np.ndindex(2, 3)])
 
 UNARY = "abs atan ceil cos cosh erf exp exp2 floor identity relu round sigmoid sign sin sinh softplus softsign"
 BINARY = "add sub mul real_div floor_div mod maximum minimum equal not_equal less less_equal greater greater_equal"
@@ -273,6 +274,8 @@ CASES = {
     "depth_to_space": op("depth_to_space", floats(1, 8, 2, 2), onnx_op("DepthToSpace", floats(1, 8, 2, 2), blocksize=2), block_size=2),
     "space_to_depth": op("space_to_depth", IMAGE, onnx_op("SpaceToDepth", IMAGE, blocksize=2), block_size=2),
     "pixel_shuffle": op("pixel_shuffle", floats(1, 8, 2, 2), onnx_op("DepthToSpace", floats(1, 8, 2, 2), blocksize=2, mode="CRD"), upscale_factor=2),
+    "space_to_batch": op("space_to_batch", IMAGE, lambda: [BLOCKS], block_shape=[2, 3], paddings=[[2, 0], [0, 0]]),
+    "batch_to_space": op("batch_to_space", BLOCKS, lambda: [IMAGE], block_shape=[2, 3], crops=[[2, 0], [0, 0]]),
     "pixel_unshuffle": Case(lambda x: mb.pixel_shuffle(x=mb.pixel_unshuffle(x=x, downscale_factor=np.uint32(2)), upscale_factor=2), (IMAGE,), lambda: [IMAGE]),
     "slice": op("slice_by_index", begin=[0, 1, 9], end=[1, -1, 0], stride=[1, 1, -2], begin_mask=[False, False, True], end_mask=[True, False, True]),
     "slice squeezed": op("slice_by_index", begin=[-1, 0, 1], end=[0, 2, 0], squeeze_mask=[True, False, True]),

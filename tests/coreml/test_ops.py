@@ -10,6 +10,7 @@ from tests.coreml.cases import CASES
 from tests.coreml.support import FIXTURES, convert, ct, floats, main_graph, mb, ops, program, run
 
 NOT_IN_NETWORKS = {
+    *("batch_to_space", "space_to_batch"),
     *("affine", "attention", "attention in windows", "attention of rank 3", "conv same_lower", "fill_like"),
     *("gather in batches", "pixel_unshuffle", "quantize", "resample", "reshape with zeros", "reshape_like", "resize"),
     *(

@@ -12,6 +12,7 @@ def look_up(tables: Array, indices: Array) -> Array:
     return found
 
 
+@np.errstate(invalid="ignore")
 def reach(tables: Array) -> Array:
     """Per entry, how far from it a value can lie and still have it as the nearest. The outermost have no bound."""
     tables = tables.astype(np.float32)
@@ -21,5 +22,5 @@ def reach(tables: Array) -> Array:
     for group in np.ndindex(tables.shape[:-2]):
         entries, position = np.unique(tables[group], return_inverse=True)
         gaps = np.diff(entries, prepend=-np.inf, append=np.inf)
-        result[group] = np.maximum(gaps[:-1], gaps[1:])[position].reshape(-1, 1) / 2
+        result[group] = np.fmax(gaps[:-1], gaps[1:])[position].reshape(-1, 1) / 2
     return result

@@ -49,7 +49,9 @@ def _lazy(
     files.check_shape(shape)
     if reason := next((part.absent for part in present if part.absent), ""):
         return Absent(dtype, shape, reason)
-    return Decoded(dtype, shape, decode, storage=storage, nbytes=sum(part.nbytes for part in present), slack=slack)
+    quietly = np.errstate(all="ignore")  # weights may be infinite or not numbers, which is for the diff to say
+    nbytes = sum(part.nbytes for part in present)
+    return Decoded(dtype, shape, quietly(decode), storage=storage, nbytes=nbytes, slack=slack and quietly(slack))
 
 
 def _reshaped(tensor: Tensor, shape: Shape) -> Tensor:

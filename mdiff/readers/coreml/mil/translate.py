@@ -11,6 +11,7 @@ from mdiff.graph import Builder, Graph, Node, Op, Port, Tensor, Untranslatable, 
 from mdiff.readers import files
 from mdiff.readers.coreml.call import MISFITS, Call, is_setting, setting
 from mdiff.readers.coreml.mil.compressed import Decompressor
+from mdiff.readers.coreml.mil.modules import set_scopes
 from mdiff.readers.coreml.mil.program import Argument, Block, Function, Operation, Variable
 from mdiff.readers.coreml.ops import DEFAULTS, TRANSLATIONS
 from mdiff.readers.coreml.shapes import InferringBuilder
@@ -26,6 +27,7 @@ def translate(name: str, function: Function, outer: Builder | None = None) -> Gr
     scope.graph.outputs = [*map(scope.port, function.body.outputs, outputs)]
     scope.graph.outputs += [scope.port(f"{state} (updated)", tensor) for state, tensor in scope.states.items()]
     scope.graph.ordered = False
+    set_scopes(scope.graph)
     return scope.graph
 
 

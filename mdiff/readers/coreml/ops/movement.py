@@ -108,6 +108,26 @@ def _pixel_unshuffle(c: Call) -> str:
     return c.reshape(blocks, [0, -1, height, width])
 
 
+def _space_to_batch(c: Call) -> str:
+    x, blocks, pairs = c["x"], c.need("block_shape"), c.need("paddings")
+    padded = c.op("Pad", x, c.builder.ints([0, 0, *pairs[::2], 0, 0, *pairs[1::2]]))
+    sizes = [(c.size(2 + axis) + sum(pairs[2 * axis : 2 * axis + 2])) // block for axis, block in enumerate(blocks)]
+    cut = c.reshape(padded, [0, 0, *(size for pair in zip(sizes, blocks) for size in pair)])
+    end = 2 + 2 * len(blocks)
+    moved = c.op("Transpose", cut, perm=(*range(3, end, 2), 0, 1, *range(2, end, 2)))
+    return c.reshape(moved, [-1, c.size(1), *sizes])
+
+
+def _batch_to_space(c: Call) -> str:
+    x, blocks, crops, count = c["x"], c.need("block_shape"), c.need("crops"), len(c.need("block_shape"))
+    sizes = [c.size(2 + axis) for axis in range(count)]
+    order = (count, count + 1, *(axis for block in range(count) for axis in (count + 2 + block, block)))
+    moved = c.op("Transpose", c.reshape(x, [*blocks, -1, c.size(1), *sizes]), perm=order)
+    whole = c.reshape(moved, [0, 0, *(size * block for size, block in zip(sizes, blocks))])
+    bounds = crops[::2], [-crop or END for crop in crops[1::2]], range(2, 2 + count)
+    return c.op("Slice", whole, *map(c.builder.ints, bounds))
+
+
 def _band_part(c: Call) -> str:
     x, lower, upper = c["x"], c.get("lower"), c.get("upper")
     if lower >= 0:
@@ -117,6 +137,7 @@ def _band_part(c: Call) -> str:
 
 TRANSLATIONS: dict[str, Translation] = {
     "band_part": _band_part,
+    "batch_to_space": _batch_to_space,
     "concat": _concat,
     "crop": _crop,
     "depth_to_space": lambda c: c.op("DepthToSpace", c["x"], blocksize=c.need("block_size"), mode="DCR"),
@@ -130,6 +151,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "reverse": _reverse,
     "reverse_sequence": _reverse_sequence,
     "shape": lambda c: c.cast(c.op("Shape", c["x"]), "int32"),
+    "space_to_batch": _space_to_batch,
     "space_to_depth": lambda c: c.op("SpaceToDepth", c["x"], blocksize=c.need("block_size")),
     "split": _split,
     "squeeze": _squeeze,
