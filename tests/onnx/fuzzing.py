@@ -32,7 +32,7 @@ def damage_bytes(data, chance):
     data = bytearray(data)
     for _ in range(chance.choice([1, 1, 2, 6])):
         reach = min(len(data), chance.choice([200, len(data)]))  # the ends hold the structure, the middle weights
-        at = chance.randrange(-reach, reach)
+        at = chance.randint(-reach, reach)
         data[at : at + chance.choice([1, 1, 1, 0, 9]) or None] = chance.randbytes(chance.choice([1, 1, 1, 0, 4]))
     return bytes(data)
 

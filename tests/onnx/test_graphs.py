@@ -142,8 +142,7 @@ def test_reading_and_inferring_do_not_import_onnx_or_stand_in_its_way():
         import sys
         from mdiff.graph import Op, Value
         from mdiff.graph.runtime import infer_op
-        from mdiff.graph.runtime import session
-from mdiff.readers import read
+        from mdiff.readers import read
         read(sys.argv[1])
         assert infer_op(Op("Relu", ["x"], ["y"], {}), [Value("float32", (2,))], [None])[0].shape == (2,)
         assert not {"onnx", "onnxruntime", "coremltools"} & sys.modules.keys()

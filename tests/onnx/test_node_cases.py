@@ -1,9 +1,14 @@
 """Every node test case that ONNX generates."""
 
 import warnings
+from contextlib import suppress
 
+import numpy as np
 import pytest
 from onnx.backend.test.case.node import collect_testcases
+
+from mdiff.graph.runtime import CannotRun, run_graph, session
+from mdiff.readers import read
 
 
 @pytest.fixture(scope="module")
@@ -11,3 +16,33 @@ def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return collect_testcases()
+
+
+def agree(arrays, others):
+    def close(a, b):
+        return a.shape == b.shape and (np.array_equal(a, b) or np.allclose(a, b, rtol=1e-3, atol=1e-4, equal_nan=True))
+
+    return all(close(a, np.asarray(b)) for a, b in zip(arrays, others, strict=True))
+
+
+def is_random(node):
+    return node.op.startswith(("Bernoulli", "Random", "Dropout"))
+
+
+def test_each_meaning_computes_what_its_file_does(cases):
+    """Where ONNX Runtime disagrees with a case's expected values, it must do so on the file itself too."""
+    right, wrong = 0, []
+    for case in cases:
+        data = case.model.SerializeToString()
+        graph, (inputs, expected) = read(data).graphs["main"], case.data_sets[0]
+        if not all(isinstance(item, np.ndarray | np.generic) for item in (*inputs, *expected)):
+            continue
+        feeds = {port.tensor: np.asarray(item) for port, item in zip(graph.inputs, inputs)}
+        with suppress(CannotRun):
+            results = run_graph(graph, feeds)
+            if agree(results, expected):
+                right += 1
+            elif not any(map(is_random, graph.walk())) and not agree(results, session(data).run(None, feeds)):
+                wrong.append(case.name)
+    assert wrong == []
+    assert right > 0.7 * len(cases)

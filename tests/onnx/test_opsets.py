@@ -45,7 +45,7 @@ CASES = [
     case("Split", 13, X, axis=2, outputs="ab"),
     case("Split", 13, X, [2, 1], axis=1, outputs="ab"),
     case("Clip", 7, X, min=-0.5),
-    case("Clip", 7, X.astype(np.float16), min=0.0, max=0.5),
+    case("Clip", 7, X.astype(np.float16), min=0.0, max=3e38),
     case("Pad", 10, X, pads=[0, 1, 2, 0, 0, 1], value=3.0),
     case("Pad", 10, X, pads=[0, 1, 2, 0, 0, 1], mode="reflect"),
     case("TopK", 9, X, k=2, outputs="ab"),

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from mdiff.graph import Builder, Node, Op, Untranslatable, Value
 from mdiff.graph.vocabulary import DEFAULTS
 
@@ -124,9 +126,10 @@ class Call:
 
     def like(self, number: Any, name: str) -> str:
         """A constant with the element type of another tensor."""
-        dtype = self.value(name).dtype
+        dtype = self.builder.value(name).dtype or self.value(name).dtype
         if dtype in ("float16", "float32", "float64", "int8", "uint8"):
-            return self.builder.constant(number, dtype)
+            with np.errstate(over="ignore"):  # a bound of 3e38 is infinite in float16, as it is when it runs
+                return self.builder.constant(number, dtype)
         return self.op("CastLike", self.builder.constant(number, "float32"), name)
 
     def add(self, x: str, optional: str) -> str:

@@ -41,8 +41,12 @@ class Functions:
         for node in nodes:
             if (function := self._functions.get(_callee(node))) is None:
                 yield [node], opsets
-            else:
-                yield from self.inline(self._instantiate(function, node), opsets | opsets_of(function), depth + 1)
+                continue
+            try:
+                instance = list(self._instantiate(function, node))
+            except UnicodeDecodeError:
+                raise MdiffError("a name in one of its functions is not valid UTF-8; the file is corrupt") from None
+            yield from self.inline(instance, opsets | opsets_of(function), depth + 1)
 
     def _count(self, nodes: Iterable[Any], depth: int) -> int:
         """How many nodes inlining would give, found without doing it."""
