@@ -27,7 +27,6 @@ ROLES = {
     "accent": "text-primary",
     "op": "text-secondary",
 }
-_MUTED = {"muted", "same", "none"}
 
 
 def _theme(name: str, *, dark: bool, background: str, panel: str, foreground: str, **roles: str) -> Theme:
@@ -68,7 +67,7 @@ THEMES = [
     ),
     replace(
         _ANSI, name="terminal",
-        variables=_ANSI.variables | {"diff-unknown": "ansi_magenta", "border-blurred": "ansi_bright_black"},
+        variables=_ANSI.variables | {"diff-unknown": "ansi_magenta"},
     ),
 ]  # fmt: skip
 
@@ -78,18 +77,20 @@ class Palette(dict[str, Style]):
 
     def __init__(self, theme: Theme, variables: Mapping[str, str]) -> None:
         colors = {role: Color.parse(variables.get(f"diff-{role}") or variables[other]) for role, other in ROLES.items()}
-        super().__init__({role: Style(color=color.rich_color) for role, color in colors.items()})
-        if theme.ansi:  # the terminal's background is unknown, so nothing can be blended with it
-            self.update(dict.fromkeys(_MUTED, Style(dim=True)))
-            self.update(cursor=Style(color="default", reverse=True, dim=False), resting=Style(underline=True))
-            return
         background, foreground = Color.parse(variables["background"]), Color.parse(variables["foreground"])
-        self.update(dict.fromkeys(_MUTED, Style(color=background.blend(foreground, 0.62, 1).rich_color)))
-        self["cursor"] = Style(bgcolor=background.blend(colors["accent"], 0.24).rich_color)
-        self["resting"] = Style(bgcolor=background.blend(foreground, 0.1, 1).rich_color)
+        self._base = Style(color=foreground.rich_color, bgcolor=background.rich_color)
+        self._roles = {role: Style(color=color.rich_color) for role, color in colors.items()}
+        if theme.ansi:  # the terminal's background is unknown, so nothing can be blended with it
+            muted = frame = Style(dim=True)
+            cursor, resting = Style(color="default", reverse=True, dim=False), Style(underline=True)
+        else:
+            muted, frame = (Style(color=background.blend(foreground, share, 1).rich_color) for share in (0.64, 0.25))
+            cursor = Style(bgcolor=background.blend(colors["accent"], 0.24).rich_color)
+            resting = Style(bgcolor=background.blend(foreground, 0.1, 1).rich_color)
+        self._roles.update(muted=muted, same=muted, none=muted, frame=frame, cursor=cursor, resting=resting)
 
     def __missing__(self, roles: str) -> Style:
-        self[roles] = sum((self[role] if role in self else Style.parse(role) for role in roles.split()), Style())
+        self[roles] = sum((self._roles.get(role) or Style.parse(role) for role in roles.split()), self._base)
         return self[roles]
 
 

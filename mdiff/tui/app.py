@@ -54,8 +54,8 @@ class MdiffApp(App[None]):
 
     def compose(self) -> ComposeResult:
         title = [*LOGO, *join(([(name, "bold")] for name in self.names), (" → ", "accent"))]
-        self._waiting = Page(self._draw_stages, id="waiting", classes="framed")
-        yield Page(lambda _: [title], id="header")
+        self._waiting = Page(self._draw_stages, "waiting", title="")
+        yield Page(lambda _: [title], "header")
         yield self._waiting
 
     def on_mount(self) -> None:

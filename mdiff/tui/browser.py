@@ -39,9 +39,9 @@ class Browser(Layout):
         self.pane.move(lines)
 
     def action_page(self, pages: float) -> None:
-        lines = int(pages * self.pane.size.height)
+        lines = int(pages * self.pane.height)
         if self.pane is not self.detail:
-            self.pane.slide(lines)
+            self.pane.top += lines
         self.pane.move(lines)
 
     def action_cycle(self, step: int) -> None:

@@ -21,13 +21,18 @@ from mdiff.tui.panes import Menu, Page, Pane
 T = TypeVar("T")
 
 
+def _box(title: str, hint: str, *contents: Widget) -> Widget:
+    box = Vertical(*contents)
+    box.border_title, box.border_subtitle = Content(visible(title)), hint
+    return box
+
+
 class Dialog(ModalScreen[T]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close", priority=True)]
 
-    def __init__(self, title: str, hint: str, *contents: Widget) -> None:
+    def __init__(self, box: Widget) -> None:
         super().__init__()
-        self.box = Vertical(*contents, id="box")
-        self.box.border_title, self.box.border_subtitle = Content(visible(title)), hint
+        self.box = box
 
     def compose(self) -> ComposeResult:
         yield self.box
@@ -46,7 +51,7 @@ class Dialog(ModalScreen[T]):
         self.query_one("#body", Pane).move(lines)
 
     def action_page(self, pages: float) -> None:
-        self.action_move(int(pages * self.query_one("#body").size.height))
+        self.action_move(int(pages * self.query_one("#body", Pane).height))
 
 
 class Sheet(Dialog[None]):
@@ -65,13 +70,14 @@ class Sheet(Dialog[None]):
             self.box.styles.max_height = len(lines) + 2
             return lines
 
-        self.page = Page(lay_out, id="body")
-        super().__init__(title, "arrows scroll · esc closes", self.page)
+        self.page = Page(lay_out, "body", title)
+        self.page.hint = "esc closes"
+        super().__init__(self.page)
         self.box.styles.width = width
 
     def action_pan(self, cells: int) -> None:
         page = self.page
-        page.left = max(min(page.left + cells, max(map(width_of, page.lines), default=0) - page.size.width), 0)
+        page.left = max(min(page.left + cells, max(map(width_of, page.lines), default=0) - page.width), 0)
         page.refresh()
 
 
@@ -101,11 +107,11 @@ class Picker(Dialog[str]):
 
     def __init__(self, title: str, choices: Sequence[Choice], titles: Line | None = None) -> None:
         self.choices = choices
-        self.menu = _Choices(lambda: None, self.action_choose, id="body")
+        self.menu: _Choices = _Choices(lambda: self.menu.follow(), self.action_choose, "body", framed=False)
         self.menu.choices = choices
         self.input = Field(placeholder="type to narrow")
-        heads = [Page(lambda _: [titles], id="titles")] if titles else []
-        super().__init__(title, "enter picks · esc closes", self.input, *heads, self.menu)
+        heads = [Page(lambda _: [titles], "titles")] if titles else []
+        super().__init__(_box(title, "enter picks · esc closes", self.input, *heads, self.menu))
         self.box.styles.width = max(48, *(width_of(line) + 5 for line in (titles or [], *(c.line for c in choices))))
         self.box.styles.max_height = len(choices) + len(heads) + 3
 
@@ -131,7 +137,7 @@ class Prompt(Dialog[str]):
 
     def __init__(self, title: str, value: str) -> None:
         self.input = Field(value)
-        super().__init__(title, "enter writes · esc cancels", self.input)
+        super().__init__(_box(title, "enter writes · esc cancels", self.input))
 
     def on_mount(self) -> None:
         self.input.select_all()
@@ -144,7 +150,7 @@ class Confirm(Dialog[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "agree", priority=True), Binding("n", "close", priority=True)]
 
     def __init__(self, title: str, question: str) -> None:
-        super().__init__(title, "y yes · n no", Static(visible(question), markup=False))
+        super().__init__(_box(title, "y yes · n no", Static(visible(question), markup=False)))
 
     def action_agree(self) -> None:
         self.dismiss(True)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from textual.message import Message
 
 from mdiff.diffing.result import Row, WeightPair
@@ -24,7 +25,7 @@ class Inspector(Page, can_focus=True):
         pass
 
     def __init__(self, view: View) -> None:
-        super().__init__(self._lay_out, id="detail", classes="framed")
+        super().__init__(self._lay_out, "detail", title="")
         self.view = view
         self.with_neighbours = False
         self.profiles: dict[WeightPair, Profile | str] = {}
@@ -43,12 +44,12 @@ class Inspector(Page, can_focus=True):
         view, subject, self.title = self.view, self._subject, ""
         if isinstance(subject, Layer):
             self.title = subject.path
-            return layers.summary(view.target, subject.positions, width)
+            return layers.summary(view.target, np.array(subject.positions), width)
         if subject is None:
             return []
         if len(view.selected) > 1 and not view.grouped:
             self.title = "Folded rows · enter opens"
-            return layers.summary(view.target, view.selected.tolist(), width)
+            return layers.summary(view.target, view.selected, width)
         nodes = subject.a or subject.b
         facts = [f"one of {counted(len(view.selected), 'repeat')}"] * (len(view.selected) > 1)
         facts += [subject.status.value] * (not view.target.alone)

@@ -30,14 +30,13 @@ class Layout(Screen[None]):
         self.activity: Line = []
         self.failure = self.filter_error = ""
         self.zoomed = False
-        self.header = Page(lambda width: header.draw(view, self.activity, self.failure, width), id="header")
+        self.header = Page(lambda width: header.draw(view, self.activity, self.failure, width), "header")
         self.rows = RowList(view, self.sync, self.action_enter)
         self.layer_tree = LayerTree(view, self.sync, self.action_enter)
         self.detail = Inspector(view)
-        self.neighbours = Page(self._neighbours, id="neighbours", classes="framed")
-        self.neighbours.title = "Neighbours"
+        self.neighbours = Page(self._neighbours, "neighbours", title="Neighbours")
         self.input = Field(view.query)
-        self.hint = Page(self._hint, id="hint")
+        self.hint = Page(self._hint, "hint")
         self.upper = Horizontal(self.layer_tree, self.rows, id="upper")
         self.filter_bar = Horizontal(Static("/ "), self.input, self.hint, id="filter-bar")
 

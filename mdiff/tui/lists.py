@@ -1,16 +1,11 @@
 """The two panes that the user moves in: the rows and the tree of layers."""
 
 from collections.abc import Callable
+from functools import cache
 
-from textual.content import Content
-from textual.strip import Strip
-
-from mdiff.text import visible
 from mdiff.tui.draw import layers, rows
-from mdiff.tui.draw.names import clip
-from mdiff.tui.draw.spans import Line
+from mdiff.tui.draw.spans import Line, fit
 from mdiff.tui.panes import Menu
-from mdiff.tui.state.cost import MEASURES
 from mdiff.tui.state.layers import Layer
 from mdiff.tui.state.view import View
 
@@ -19,10 +14,9 @@ _CACHED_LINES = 2000
 
 class RowList(Menu):
     def __init__(self, view: View, changed: Callable[[], object], chosen: Callable[[], object]) -> None:
-        super().__init__(self._moved, chosen, id="rows", classes="framed")
+        super().__init__(self._moved, chosen, "rows", framed=True)
         self.view, self.changed = view, changed
         self._lines: dict[tuple[int, int], Line] = {}
-        self._map: list[Line] = []
         self._drawn: tuple[object, ...] = (None,)
 
     @property
@@ -31,16 +25,16 @@ class RowList(Menu):
 
     def draw(self, index: int, width: int) -> Line:
         if (index, width) not in self._lines:
-            self._lines[index, width] = rows.draw(self.view, index, width)
+            self._lines[index, width] = fit(rows.draw(self.view, index, width), width)
         return self._lines[index, width]
 
-    def render_line(self, y: int) -> Strip:
-        width = self.size.width - rows.STRIP
+    def body(self, width: int, height: int) -> list[Line]:
+        width = max(width - rows.STRIP, 0)
+        self.title, self.subtitle = rows.title(self.view, width), rows.subtitle(self.view)
         if not self.count:
-            return self.strip([("  No row matches.", "muted")] if y == 0 else [], self.size.width)
-        if len(self._map) != self.size.height:
-            self._map = rows.strip(self.view, self.top, self.size.height)
-        return Strip.join([self.paint(self.top + y, width), self.strip(self._map[y], rows.STRIP)])
+            return [[("  No row matches.", "muted")] if y == 0 else [] for y in range(height)]
+        lines = [line or fit([], width) for line in super().body(width, height)]
+        return [line + strip for line, strip in zip(lines, rows.strip(self.view, self.top, height))]
 
     def sync(self) -> None:
         view = self.view
@@ -51,14 +45,9 @@ class RowList(Menu):
         self.cursor = view.line
         self.follow(always=rearranged)
 
-    def slide(self, lines: int) -> None:
-        super().slide(lines)
-        self._map = []
-        self.label(self._title(), self._subtitle())
-
     def click_at(self, x: int, y: int, clicks: int) -> None:
-        order, height = self.view.listing.order, self.size.height
-        if x < self.size.width - rows.STRIP:
+        order, height = self.view.listing.order, self.height
+        if x < self.width - rows.STRIP:
             super().click_at(x, y, clicks)
             return
         first = y * len(order) // height
@@ -69,33 +58,19 @@ class RowList(Menu):
         self.view.go_to_line(self.cursor)
         self.changed()
 
-    def _title(self) -> str:
-        """Each model's name above its column."""
-        room = rows.side_width(self.view, self.size.width - rows.STRIP)
-        a, b = (clip(visible(name), room - 2) for name in self.view.target.names)
-        return f"{a} {'─' * (room + 3 - Content(a).cell_length)} {b}" if b else a
-
-    def _subtitle(self) -> str:
-        view = self.view
-        shown = len(view.listing.order)
-        parts = [f"in {view.scopes[-1].title}"] if view.scopes else []
-        parts += ["repeats grouped"] if view.grouped else [f"by {view.order}"] * (view.order != "graph")
-        place = f"{view.listing.starts[view.line] + 1:,} of {shown:,}" if shown else "0"
-        return " · ".join([*parts, place + " matching" * bool(view.query)])
-
 
 class LayerTree(Menu):
     """Opens along the path to the current row, and wherever the user has opened it."""
 
     def __init__(self, view: View, changed: Callable[[], object], chosen: Callable[[], object]) -> None:
-        super().__init__(self._moved, chosen, id="layers", classes="framed")
+        super().__init__(self._moved, chosen, "layers", framed=True)
         self.view, self.changed = view, changed
         self.layers_shown: list[Layer] = []
         self._opened: set[str] = set()  # by path, which holds across targets
         self._expanded: set[str] = set()
         self._lines: dict[tuple[Layer, int], Line] = {}
-        self._drawn: object = None
-        self.border_title = "Layers"
+        self._drawn: tuple[object, ...] = ()
+        self.title = "Layers"
 
     @property
     def count(self) -> int:
@@ -113,17 +88,17 @@ class LayerTree(Menu):
 
     def sync(self) -> None:
         view, wanted = self.view, self.selected
-        if view.row and not (self.screen.focused is self and wanted):
+        if view.row and not (self.active and wanted):
             wanted = view.target.layer_of(view.position)
             self._expanded = self._opened | {layer.path for layer in wanted.lineage[:-1]}
         drawn = (view.target, view.order, view.marks_version, frozenset(self._expanded))
         if drawn != self._drawn:
+            if drawn[:2] != self._drawn[:2]:
+                self._children = cache(view.children_of)
             self._drawn, self._lines = drawn, {}
-            by_expense = (lambda layer: -view.expense_of(layer)) if view.order in MEASURES else None
-            self.layers_shown = view.target.tree.visible(self._expanded, by_expense)
-            self._paths = [layer.path for layer in self.layers_shown]
-        if wanted and wanted.path in self._paths:
-            self.cursor = self._paths.index(wanted.path)
+            self.layers_shown = view.target.tree.visible(self._expanded, self._children)
+        if wanted and (layer := view.target.tree.by_path.get(wanted.path)) in self.layers_shown:
+            self.cursor = self.layers_shown.index(layer)
         self.cursor = max(min(self.cursor, self.count - 1), 0)
         self.follow()
 

@@ -1,27 +1,35 @@
-"""Widgets that draw only the lines on screen, and ask for no new layout when their contents change."""
+"""Widgets that draw only the lines on screen, and hand Textual only those that have changed."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from rich.segment import Segment
 from textual import events
-from textual.content import Content
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from mdiff.text import visible
 from mdiff.themes import Palette
-from mdiff.tui.draw.spans import Line, fit
+from mdiff.tui.draw.spans import Line, fit, rule
 
 _WHEEL = 3  # lines
 
 
 class Pane(Widget):
-    """Scrolls over `count` lines, which a subclass draws on request."""
+    """Scrolls over `count` lines, which a subclass draws on request.
+
+    It draws its own frame, because a new title on one of Textual's repaints the whole widget.
+    """
 
     ALLOW_SELECT: ClassVar[bool] = False
-    top = 0
-    left = 0
+    PADDING = 0  # cells inside a frame
+
+    def __init__(self, id: str, *, framed: bool) -> None:
+        super().__init__(id=id)
+        self.framed = framed
+        self.title = self.subtitle = ""
+        self.top = self.left = 0
+        self._shown: list[tuple[Line, ...]] = []
 
     @property
     def count(self) -> int:
@@ -30,43 +38,66 @@ class Pane(Widget):
     def draw(self, index: int, width: int) -> Line:
         raise NotImplementedError
 
-    def on_mount(self) -> None:
-        self._repaint()
-        self.app.theme_changed_signal.subscribe(self, lambda _: self._repaint())
+    @property
+    def width(self) -> int:
+        return max(self.size.width - self.framed * (2 + 2 * self.PADDING), 0)
 
-    def _repaint(self) -> None:
-        self.palette = Palette(self.app.current_theme, self.app.theme_variables)
-        self._strips: dict[tuple[object, ...], Strip] = {}
-        self.refresh()
+    @property
+    def height(self) -> int:
+        return max(self.size.height - self.framed * 2, 0)
+
+    @property
+    def active(self) -> bool:
+        return self.screen.focused is self or self.screen.is_modal
+
+    def body(self, width: int, height: int) -> list[Line]:
+        """What is inside the frame, from top to bottom."""
+        shown = range(self.top, min(self.top + height, self.count))
+        return [self.draw(index, width) for index in shown] + [Line()] * (height - len(shown))
+
+    def repaint(self) -> None:
+        """Find the lines that have changed. Each is kept as its left edge, its text and its right edge."""
+        if not self.is_attached:  # a timer may fire while the screen is being built or taken down
+            return
+        width, outer = self.width, self.size.width
+        self.top = max(min(self.top, self.count - self.height), 0)
+        edge, padding = "accent" if self.active else "frame", " " * self.PADDING
+        left, right = ([("│" + padding, edge)], [(padding + "│", edge)]) if self.framed else (Line(), Line())
+        lines: list[tuple[Line, ...]] = [(left, line, right) for line in self.body(width, self.height)]
+        if self.framed:
+            title = (self.title, "accent bold" if self.active else "muted")
+            lines = [(rule("╭╮", title, outer, edge),), *lines, (rule("╰╯", (self.subtitle, "muted"), outer, edge),)]
+        for y, line in enumerate(lines):
+            if y >= len(self._shown) or line != self._shown[y]:
+                self.refresh(Region(0, y, outer, 1))
+        self._shown = lines
 
     def render_line(self, y: int) -> Strip:
-        return self.paint(self.top + y, self.size.width)
+        match self._shown[y] if y < len(self._shown) else ():
+            case (left, text, right):
+                end = self.left + self.width
+                return Strip.join([self._strip(left), self._strip(fit(text, end)).crop(self.left), self._strip(right)])
+            case (border,):
+                return self._strip(border)
+        return Strip.blank(self.size.width, self.rich_style)
 
-    def paint(self, index: int, width: int, overlay: str = "") -> Strip:
-        return self.strip(self.draw(index, width) if index < self.count else [], width, overlay)
+    def _strip(self, line: Line) -> Strip:
+        return Strip([Segment(text, self._palette[roles]) for text, roles in line])
 
-    def strip(self, line: Line, width: int, overlay: str = "") -> Strip:
-        """Kept by content: a strip that is used again has Textual's work on it cached."""
-        key = (*line, width, overlay, self.left)
-        if key not in self._strips:
-            if len(self._strips) > 500:
-                self._strips.clear()
-            base, palette, end = self.rich_style, self.palette, self.left + width
-            segments = [Segment(text, base + palette[f"{roles} {overlay}"]) for text, roles in fit(line, end)]
-            self._strips[key] = Strip(segments, end).crop(self.left, end)
-        return self._strips[key]
+    def on_mount(self) -> None:
+        self._take_theme()
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._take_theme())
 
-    def label(self, title: str, subtitle: str = "") -> None:
-        if (title, subtitle) != getattr(self, "_labels", None):
-            self._labels = title, subtitle
-            self.border_title, self.border_subtitle = Content(visible(title)), Content(visible(subtitle))
+    def _take_theme(self) -> None:
+        self._palette = Palette(self.app.current_theme, self.app.theme_variables)
+        self.refresh()
 
     def move(self, lines: int) -> None:
         self.slide(lines)
 
     def slide(self, lines: int) -> None:
-        self.top = max(min(self.top + lines, self.count - self.size.height), 0)
-        self.refresh()
+        self.top += lines
+        self.repaint()
 
     def on_mouse_scroll_down(self) -> None:
         self.slide(_WHEEL)
@@ -78,11 +109,13 @@ class Pane(Widget):
 class Page(Pane):
     """Lines that are laid out for the width there is, and again when that changes."""
 
-    def __init__(self, source: Callable[[int], Sequence[Line]] = lambda _: [], *, id: str, classes: str = "") -> None:
-        super().__init__(id=id, classes=classes)
-        self.source = source
+    PADDING = 1
+
+    def __init__(self, source: Callable[[int], Sequence[Line]], id: str, title: str | None = None) -> None:
+        super().__init__(id, framed=title is not None)
+        self.source, self.title = source, title or ""
         self.lines: Sequence[Line] = []
-        self.title = ""
+        self.hint = ""
 
     @property
     def count(self) -> int:
@@ -91,65 +124,64 @@ class Page(Pane):
     def draw(self, index: int, width: int) -> Line:
         return self.lines[index]
 
+    def body(self, width: int, height: int) -> list[Line]:
+        below = self.count - self.top - height
+        self.subtitle = " · ".join(filter(None, (f"↓ {below:,} more" * (below > 0), self.hint)))
+        return super().body(width, height)
+
     def on_resize(self) -> None:
         self.reload()
 
     def reload(self) -> None:
-        self.lines = self.source(self.size.width) if self.size.width else []
-        self.slide(0)
-
-    def slide(self, lines: int) -> None:
-        super().slide(lines)
-        below = self.count - self.top - self.size.height
-        self.label(self.title, f"↓ {below:,} more" if below > 0 else "")
+        self.lines = self.source(self.width) if self.width else []
+        self.repaint()
 
 
 class Menu(Pane, can_focus=True):
-    """Lines with a cursor. `moved` is called whenever the user has moved it."""
+    """Lines with a cursor. `moved` is called whenever the user has moved it, and `chosen` on a double click."""
 
     MARGIN = 2  # lines kept in sight beyond the cursor
-    cursor = 0
-    _followed = (0, 0)
 
-    def __init__(
-        self, moved: Callable[[], object], chosen: Callable[[], object], *, id: str, classes: str = ""
-    ) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self, moved: Callable[[], object], chosen: Callable[[], object], id: str, *, framed: bool) -> None:
+        super().__init__(id, framed=framed)
         self.moved, self.chosen = moved, chosen
+        self.cursor = 0
+        self._followed = (0, 0)
 
-    def paint(self, index: int, width: int, overlay: str = "") -> Strip:
-        if index == self.cursor and self.count:
-            overlay = "cursor" if self.has_focus or not self.can_focus else "resting"
-        return super().paint(index, width, overlay)
+    def body(self, width: int, height: int) -> list[Line]:
+        lines, y = super().body(width, height), self.cursor - self.top
+        if self.count and 0 <= y < height:
+            overlay = "cursor" if self.active else "resting"
+            lines[y] = [(text, f"{roles} {overlay}") for text, roles in fit(lines[y], width)]
+        return lines
 
     def move(self, lines: int) -> None:
         self.cursor = max(min(self.cursor + lines, self.count - 1), 0)
+        self._followed = (-1, 0)
         self.moved()
-        self.follow(always=True)
 
     def follow(self, *, always: bool = False) -> None:
         """Bring a moved cursor into sight: by a step if it is near, and to the middle after a jump."""
-        height = self.size.height
+        height = self.height
         if always or self._followed != (self.cursor, height):  # what the wheel has scrolled to stays, for a click
             self._followed = (self.cursor, height)
             margin = min(self.MARGIN, (height - 1) // 2)
             nudged = min(max(self.top, self.cursor + margin + 1 - height), self.cursor - margin)
             self.top = nudged if abs(nudged - self.top) <= margin + 1 else self.cursor - height // 2
-        self.slide(0)
+        self.repaint()
 
     def on_resize(self) -> None:
         self.follow()
 
     def on_click(self, event: events.Click) -> None:
-        offset = event.get_content_offset(self)
-        if offset is not None:
-            self.click_at(offset.x, offset.y, event.chain)
+        x, y = event.x - self.framed, event.y - self.framed
+        if 0 <= y < self.height:
+            self.click_at(x, y, event.chain)
 
     def click_at(self, x: int, y: int, clicks: int) -> None:
         if clicks > 1:
             self.chosen()
         elif self.top + y < self.count:
             self.cursor = self.top + y
-            self._followed = (self.cursor, self.size.height)
+            self._followed = (self.cursor, self.height)
             self.moved()
-            self.refresh()

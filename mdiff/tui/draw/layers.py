@@ -1,9 +1,10 @@
 """A layer as a line of the tree, and as a summary."""
 
 from collections import Counter
-from collections.abc import Sequence
 
-from mdiff.diffing.findings import count_ops
+import numpy as np
+
+from mdiff.graph import Array
 from mdiff.text import counted
 from mdiff.tui.draw import detail, words
 from mdiff.tui.draw.names import clip
@@ -43,24 +44,23 @@ def tree_line(view: View, layer: Layer, expanded: bool, width: int) -> Line:
     return spread([("●" if marked else " ", "accent"), (prefix, "muted"), (name, role)], [(" ", ""), *note], width)
 
 
-def summary(target: Target, positions: Sequence[int], width: int) -> list[Line]:
+def summary(target: Target, positions: Array, width: int) -> list[Line]:
     """Several rows at once: a layer, or a fold."""
-    positions, sides = list(positions), Sides(target, width)
-    alarms = sorted((at for at in positions if target.levels[at] >= Level.HAZARD), key=lambda at: -target.levels[at])
-    lines = [
-        join([[(counted(len(positions), "row"), "bold")], [] if target.alone else words.tally(target.count(positions))])
-    ]
-    for position in alarms[:_MOST_FINDINGS]:
-        cause = detail.headline(target, target.rows[position])
-        lines.append([*brief(target, position, width // 2), GAP, (cause, Level(target.levels[position]).label)])
-    ops = count_ops([target.rows[position] for position in positions])
-    return [
-        *lines,
-        *sides.header(),
-        *detail.costs(sides, target.costs[positions].sum(axis=0).tolist()),
-        *sides.row("nodes", *([(f"{side.total():,}", "")] for side in ops)),
-        *sides.row("ops", *map(op_list, ops)),
-    ]
+    sides, levels = Sides(target, width), target.levels[positions]
+    tally = [] if target.alone else words.tally(target.count(positions))
+    lines = [join([[(counted(len(positions), "row"), "bold")], tally])]
+    for position in positions[np.argsort(-levels, kind="stable")[:_MOST_FINDINGS]].tolist():
+        if (level := Level(target.levels[position])) >= Level.HAZARD:
+            cause = detail.headline(target, target.rows[position])
+            lines.append([*brief(target, position, width // 2), GAP, (cause, level.label)])
+    if totals := target.totals(positions):
+        lines += [
+            *sides.header(),
+            *detail.costs(sides, totals.costs),
+            *sides.row("nodes", *([(f"{side.total():,}", "")] for side in totals.ops)),
+            *sides.row("ops", *map(op_list, totals.ops)),
+        ]
+    return lines
 
 
 def op_list(ops: Counter[str]) -> Line:

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from mdiff.diffing.findings import shared_layer
 from mdiff.diffing.result import Row, Status
 from mdiff.graph import Array, Node
-from mdiff.text import counted
+from mdiff.text import counted, visible
 from mdiff.tui.draw import words
 from mdiff.tui.draw.names import clip, name_of, shorten
 from mdiff.tui.draw.spans import GAP, Line, Span, fit, spread
@@ -46,6 +46,21 @@ def draw(view: View, line: int, width: int) -> Line:
     return gutter + a if target.alone else [*gutter, *a, (" ", ""), STATUS_SIGNS[row.status], (" ", ""), *b]
 
 
+def title(view: View, width: int) -> str:
+    """Each model's name above its column."""
+    room = side_width(view, width)
+    a, b = (clip(visible(name), room - 2) for name in view.target.names)
+    return f"{a} {'─' * (room + 3 - cell_len(a))} {b}" if b else a
+
+
+def subtitle(view: View) -> str:
+    shown = len(view.listing.order)
+    parts = [f"in {scope.title}" for scope in view.scopes[-1:]]
+    parts += ["repeats grouped"] if view.grouped else [f"by {view.order}"] * (view.order != "graph")
+    place = f"{view.listing.starts[view.line] + 1:,} of {shown:,}" if shown else "0"
+    return " · ".join([*parts, place + " matching" * bool(view.query)])
+
+
 def brief(target: Target, position: int, width: int) -> Line:
     """A row in one short piece: sign, op and name."""
     row = target.rows[position]
@@ -65,8 +80,8 @@ def principal(row: Row, nodes: list[Node]) -> Node:
 def strip(view: View, top: int, height: int) -> list[Line]:
     """All listed rows in `height` cells: the worst of each stretch, and a bar beside the part on screen."""
     listing = view.listing
-    if not listing:
-        return [[] for _ in range(height)]
+    if not height:
+        return []
     firsts = np.arange(height) * len(listing.order) // height
     lasts = np.maximum(np.append(firsts[1:], len(listing.order)) - 1, firsts)
     worst = np.maximum.reduceat(view.target.levels[listing.order], firsts)

@@ -18,12 +18,12 @@ def width_of(line: Iterable[Span]) -> int:
     return sum(cell_len(visible(text)) for text, _ in line)
 
 
-def fit(line: Iterable[Span], width: int, fill: str = " ", role: str = "") -> Line:
+def fit(line: Iterable[Span], width: int) -> Line:
     """Exactly this wide: filled up, or cut with an ellipsis. Control characters become visible here."""
     fitted = [(visible(text[: 4 * width + 1]), roles) for text, roles in line if text]
     spare = width - sum(cell_len(text) for text, _ in fitted)
     if spare >= 0:
-        return [*fitted, (fill * spare, role)]
+        return [*fitted, (" " * spare, "")]
     while fitted:
         text, roles = fitted.pop()
         spare += cell_len(text)
@@ -71,6 +71,15 @@ def table(rows: Sequence[Sequence[Line]], right: Iterable[int] = ()) -> list[Lin
         )
         for row in rows
     ]
+
+
+def rule(corners: str, title: Span, width: int, role: str) -> Line:
+    """The top of a frame with its title on the left, or the bottom with its title on the right."""
+    label = fit([(" ", ""), title], min(width_of([title]) + 1, max(width - 5, 0))) if title[0] else []
+    label += [(" ", "")] * bool(label)
+    rest = "─" * (width - 3 - width_of(label))
+    before, after = ("─", rest) if corners == "╭╮" else (rest, "─")
+    return fit([(corners[0] + before, role), *label, (after + corners[1], role)], width)
 
 
 def heading(title: str) -> Line:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 
@@ -11,7 +11,7 @@ class Layer:
     name: str
     path: str
     parent: Layer | None = None
-    children: dict[str, Layer] = field(default_factory=dict)
+    children: list[Layer] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)  # its rows, those of its children included
 
     @property
@@ -33,23 +33,20 @@ class Tree:
                 layer = layer.parent
 
     def _add(self, path: str) -> Layer:
-        layer = self.root
-        for name in path.split("/", self.DEPTH):
-            if name not in layer.children:
-                layer.children[name] = Layer(name, f"{layer.path}/{name}" if layer.parent else name, layer)
-            layer = layer.children[name]
-        self.by_path[path] = layer
+        above, _, name = path.rpartition("/")
+        if above.count("/") >= self.DEPTH:
+            *parts, name = path.split("/", self.DEPTH)
+            above = "/".join(parts)
+        parent = self.by_path.get(above) or self._add(above)
+        layer = self.by_path[path] = Layer(name, path, parent)
+        parent.children.append(layer)
         return layer
 
-    def visible(self, expanded: Container[str], key: Callable[[Layer], float] | None = None) -> list[Layer]:
-        """The layers from top to bottom as they are drawn, siblings in the order of `key` or else of the graph."""
-        found: list[Layer] = []
-
-        def visit(parent: Layer) -> None:
-            for layer in sorted(parent.children.values(), key=key) if key else parent.children.values():
-                found.append(layer)
-                if layer.path in expanded:
-                    visit(layer)
-
-        visit(self.root)
+    def visible(self, expanded: Iterable[str], children: Callable[[Layer], list[Layer]]) -> list[Layer]:
+        """The layers from top to bottom, with the children of those whose paths are `expanded`."""
+        found = list(children(self.root))
+        for layer in filter(None, map(self.by_path.get, sorted(expanded))):
+            if layer in found:
+                below = found.index(layer) + 1
+                found[below:below] = children(layer)
         return found

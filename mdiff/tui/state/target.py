@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePath
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,12 @@ from mdiff.tui.state.layers import Layer, Tree
 from mdiff.tui.state.levels import Level, level_of
 
 INTERFACE = "(interface)"
+_QUICK = 500  # rows that can be summed up between two keys
+
+
+class Totals(NamedTuple):
+    costs: list[list[float]]  # by side and measure
+    ops: tuple[Counter[str], Counter[str]]
 
 
 class Target:
@@ -37,6 +44,7 @@ class Target:
         self.index = Index(self.outline)
         self.sizes = (sum(len(row.a) for row in self.rows), sum(len(row.b) for row in self.rows))  # in nodes
         self.verdict = wording.verdict(comparison).partition(":")[0]
+        self._makeups: tuple[Array, list[Row]] | None = None  # per row, the number of an example with the same ops
         self.hazards = sum(bool(row.hazards) and not row.accepted for row in self.rows)
 
     @property
@@ -59,6 +67,21 @@ class Target:
     @cached_property
     def costs(self) -> Array:
         return cost.measure(self.rows)
+
+    def totals(self, positions: Array) -> Totals | None:
+        """What these rows cost, and their ops. For very many rows, None until `warm_up` has made that quick."""
+        if len(positions) <= _QUICK:
+            rows = [self.rows[position] for position in positions]
+            return Totals(cost.measure(rows).sum(axis=0).tolist(), count_ops(rows))
+        if not self._makeups:
+            return None
+        numbers, examples = self._makeups
+        ops: tuple[Counter[str], Counter[str]] = (Counter(), Counter())
+        for row, times in zip(examples, np.bincount(numbers[positions]).tolist()):
+            for counts, nodes in zip(ops, (row.a, row.b)):
+                for node in nodes if times else ():
+                    counts[node.op] += times
+        return Totals(self.costs[positions].sum(axis=0).tolist(), ops)
 
     def expense(self, measure: str) -> Array:
         """Per row, the figure to sort by: the larger side's, or for moved bytes what the target adds."""
@@ -93,6 +116,10 @@ class Target:
     def warm_up(self) -> None:
         """Work out now, off the UI thread, what a first filter or sort would otherwise wait for."""
         _ = self.index.texts, [self.index.column(field) for field in FIELDS], self.costs, self.findings, self.ops
+        kinds = [(*[node.op for node in row.a], None, *[node.op for node in row.b]) for row in self.rows]
+        examples = dict(zip(kinds, self.rows))
+        numbers = {kind: number for number, kind in enumerate(examples)}
+        self._makeups = np.array([numbers[kind] for kind in kinds], int), list(examples.values())
 
 
 def prepare(diff: Diff, earlier: Sequence[Target] = ()) -> list[Target]:

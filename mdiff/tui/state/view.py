@@ -74,6 +74,9 @@ class View:
         """In the measure that the list is sorted by."""
         return float(self._figures[layer.positions].sum())
 
+    def children_of(self, layer: Layer) -> list[Layer]:
+        return sorted(layer.children, key=self.expense_of, reverse=True) if self.order in MEASURES else layer.children
+
     # What is listed
 
     def filter(self, query: str) -> None:
