@@ -11,6 +11,7 @@ from mdiff.diffing.align.likeness import Neighbourhoods, Pair, alike, family, si
 from mdiff.diffing.align.samples import Samples
 from mdiff.diffing.normalise.steps import Edge, Net, Step
 from mdiff.graph import Array
+from mdiff.graph.dtypes import FLOATS
 
 LEAST_COSINE = 0.95  # four-bit rounding stays above it
 CLEAR_LEAD = 4  # the best match must be this many times closer than the next
@@ -46,6 +47,7 @@ def by_weights(samples: Samples, a: Steps, b: Steps) -> list[Pair]:
 def _directions(samples: Samples, steps: Steps) -> Array:
     with np.errstate(all="ignore"):
         rows = np.array([samples(step) for step in steps], np.float32)
+        rows -= rows.mean(axis=1, keepdims=True)  # the scales of all norms lie near one
         return np.asarray(np.nan_to_num(rows / np.linalg.norm(rows, axis=1, keepdims=True), posinf=0, neginf=0))
 
 
@@ -91,7 +93,8 @@ def by_port_type(a: Steps, b: Steps) -> list[Pair]:
 def by_port_order(net_a: Net, net_b: Net, a: Steps, b: Steps) -> list[Pair]:
     """What is left of the inputs and outputs, where both sides have as many left."""
     groups = alike(a, b, lambda step: step.kind if step.kind in ("Input", "Output") else None)
-    return [pair for ours, theirs in groups if len(ours) == len(theirs) for pair in zip(ours, theirs)]
+    pairs = (pair for ours, theirs in groups if len(ours) == len(theirs) for pair in zip(ours, theirs))
+    return [(x, y) for x, y in pairs if (x.dtype in FLOATS) == (y.dtype in FLOATS)]
 
 
 def by_neighbourhood(a: Steps, b: Steps) -> list[Pair]:

@@ -6,12 +6,13 @@ from functools import cache
 import numpy as np
 
 from mdiff.diffing.arithmetic.call import Unknown
-from mdiff.diffing.normalise.steps import Step
+from mdiff.diffing.normalise.steps import WEIGHTED, Step
 from mdiff.graph import Array
 
 COUNT = 48
 SMALLEST_WEIGHT = 8  # values; fewer agree by chance
 
+_SAMPLED = WEIGHTED | {"LSTM", "GRU", "RNN"}
 _GOLDEN = 0.6180339887498949  # its multiples scatter evenly, with no generator to import
 
 
@@ -32,7 +33,7 @@ class Samples:
 
 
 def _take(step: Step) -> Array | None:
-    weight = step.constant(1) if step.kind in ("Dense", "Conv", "ConvTranspose", "Embedding", "LSTM", "GRU") else None
+    weight = step.constant(1) if step.kind in _SAMPLED else None
     if weight is None or weight.absent or weight.size < SMALLEST_WEIGHT:
         return None
     try:

@@ -14,7 +14,8 @@ def normalise(a: Graph, b: Graph, shapes: dict[str, Shape], tick: Callable[[int,
     for net in (pair.a, pair.b):
         tick(0, len(net.steps))
         simplify(net)
-    part_merged_weights(pair.a, pair.b)
+    for net in part_merged_weights(pair.a, pair.b):
+        simplify(net)
     pair.a.seal()
     pair.b.seal()
     return pair

@@ -185,7 +185,10 @@ def _recurrent(e: Emitter, call: Traced) -> Sequence[Operand]:
     if isinstance(lengths := operands[4], Tensor) and lazy.is_all(lengths, call[0].shape[attrs["layout"]]):
         operands[4] = None
     operands[5:] = [None if isinstance(state, Tensor) and lazy.is_all(state, 0) else state for state in operands[5:]]
-    return e.step(call, call.kind, operands, attrs)
+    sequence, *states = e.step(call, call.kind, operands, attrs)
+    if states and call.shapes[0] != UNSTATED_SHAPE and call[0].shape[attrs["layout"]] == 1:
+        return [e.reshape(states[0], sequence.shape), *states]  # after one step, the sequence is the state
+    return [sequence, *states]
 
 
 HOPS: dict[str, Callable[[Emitter, Traced], Operand]] = {

@@ -14,6 +14,7 @@ from mdiff.graph.dtypes import FLOATS
 
 DYNAMIC = Encoding("uint8", 0.0, 0)  # the scale is chosen at run time
 
+_RUN_TIME_SCALE = lazy.constant(1)
 _KEEPS_CODES = frozenset(("Concat", "Expand", "Gather", "MaxPool", "ReduceMax", "Resize", "Slice", "Split", "Tile"))
 
 
@@ -67,6 +68,8 @@ def _dequantize(e: Emitter, call: Traced) -> Operand:
     encoding = _encoding(call, x.coded.dtype if x.coded else x.dtype)
     if x.coded == encoding or (not x.coded and x.step.kind == "Input"):
         return _marked(e, x, "Dequantize", encoding, None)
+    if not x.coded and encoding[1:] == (1, 0):
+        return _marked(e, x, "Dequantize", None, None)
     if x.step.kind == "Embedding" and x.step.dtype not in FLOATS and (table := x.step.constant(1)):
         x.step.connect([x.step.operands[0], _weights(call, table), None])
         x.step.dtype = call.dtypes[0]
@@ -90,7 +93,21 @@ def _weights(call: Traced, codes: Tensor) -> Tensor:
 
 def _dynamic(e: Emitter, call: Traced) -> list[Operand]:
     """The codes stand for the real values, so the scale that undoes them is one."""
-    return [_marked(e, call[0], "Quantize", DYNAMIC, None), scalar(1), lazy.constant(0, "uint8")]
+    return [_marked(e, call[0], "Quantize", DYNAMIC, None), _RUN_TIME_SCALE, lazy.constant(0, "uint8")]
+
+
+def _unrounded(_: Emitter, call: Traced) -> list[Operand]:
+    """A bias that is rounded to a run-time scale keeps its value: that scale is far finer than our stand-in."""
+    if not _follows_run_time_scale(call[0], 6):
+        raise Unknown
+    return [call[0]]
+
+
+def _follows_run_time_scale(operand: Operand | None, reach: int) -> bool:
+    if isinstance(operand, lazy.Derived) and reach:
+        sources = operand.call.operands if isinstance(operand, lazy.Computed) else [operand.source]
+        return any(_follows_run_time_scale(source, reach - 1) for source in sources)
+    return operand is _RUN_TIME_SCALE
 
 
 def _centred(e: Emitter, codes: Operand, zero: Operand | None, axis: int) -> Operand:
@@ -118,6 +135,7 @@ def _linear(kind: str, weight_axis: int) -> Opening:
 
 HOPS: dict[str, Callable[[Emitter, Traced], Operand]] = {"QuantizeLinear": _quantize, "DequantizeLinear": _dequantize}
 OPENINGS: dict[str, Opening] = {
+    **dict.fromkeys(("Cast", "Floor", "Round"), _unrounded),
     "DynamicQuantizeLinear": _dynamic,
     "ConvInteger": _integer("Conv", 0),
     "MatMulInteger": _integer("MatMul", -1),

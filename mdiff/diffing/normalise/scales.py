@@ -11,7 +11,7 @@ from mdiff.graph import UNSTATED_SHAPE, Shape, Tensor
 def drop_idle(step: Step) -> bool:
     """x * 1 + 0  =>  a hop. A lone zero in half precision stays, since it may be an epsilon that was lost."""
     x, weight, bias = step.inputs[0], step.constant(1), step.constant(2)
-    if (step.factor and step.factor.value != 1) or x.size != prod(step.shape) or step.copies:
+    if (step.factor and step.factor.value != 1) or x.size != prod(step.shape):
         return False
     if (weight and not lazy.is_all(weight, 1)) or (bias and not lazy.is_all(bias, 0)):
         return False

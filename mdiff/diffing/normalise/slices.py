@@ -1,5 +1,6 @@
 """Rules for weights that a converter has merged or split."""
 
+from collections.abc import Iterator
 from math import prod
 
 import numpy as np
@@ -46,14 +47,17 @@ def _cuts_last_axis(edge: Edge) -> bool:
     return bool(cut.attrs["kept"][0].step == 1)
 
 
-def part_merged_weights(a: Net, b: Net) -> None:
-    """One MatMul and slices of its channels  =>  a MatMul for each, unless the other model merges them alike."""
+def part_merged_weights(a: Net, b: Net) -> Iterator[Net]:
+    """One MatMul and slices of its channels  =>  a MatMul for each, unless the other model merges them alike.
+
+    Yields each net that it has changed.
+    """
     merged = [{step: step.constant(1) for step in net.steps if _is_merged(step)} for net in (a, b)]
     for net, mine, theirs in ((a, *merged), (b, *merged[::-1])):
         shared = {weight.shape for weight in theirs.values() if weight}
-        for step, weight in mine.items():
-            if weight and weight.shape not in shared:
-                _part(net, step, weight)
+        parted = [_part(net, step, weight) for step, weight in mine.items() if weight and weight.shape not in shared]
+        if any(parted):
+            yield net
 
 
 def _is_merged(step: Step) -> bool:
@@ -62,13 +66,11 @@ def _is_merged(step: Step) -> bool:
     return all(user.kind == "Slice" and not user.literal for user in step.users)
 
 
-def _part(net: Net, merged: Step, weight: Tensor) -> None:
-    plans = [(cut, _channels(merged, cut)) for cut in merged.users]
-    if any(plan is None for _, plan in plans):
-        return
-    for cut, plan in plans:
-        assert plan is not None
-        columns, move = plan
+def _part(net: Net, merged: Step, weight: Tensor) -> bool:
+    plans = {cut: plan for cut in merged.users if (plan := _channels(merged, cut))}
+    if len(plans) < len(merged.users):
+        return False
+    for cut, (columns, move) in plans.items():
         part = Step("Dense", merged.attrs, ((*merged.shape[:-1], len(columns)),), merged.dtype, merged.order)
         part.factor, part.nodes, part.results = merged.factor, [*merged.nodes], cut.results
         part.connect((merged.inputs[0], *(t and _columns(t, columns) for t in (weight, merged.constant(2)))))
@@ -77,6 +79,7 @@ def _part(net: Net, merged: Step, weight: Tensor) -> None:
         net.steps.append(part)
     merged.connect(())
     merged.alive = False
+    return True
 
 
 def _channels(merged: Step, cut: Step) -> tuple[Array, layout.Layout] | None:

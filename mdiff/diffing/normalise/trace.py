@@ -15,6 +15,7 @@ from mdiff.errors import MdiffError
 from mdiff.graph import UNSTATED_SHAPE, Graph, Op, Port, Shape, Tensor, Value
 
 _NO_FORM = (Unknown, ArithmeticError, LookupError, TypeError, ValueError)  # such an op is compared as it stands
+_ALL_OUTPUTS = {"LSTM": 3, "GRU": 2, "RNN": 2}  # however many of them a file names
 _OPENINGS = OPENINGS | quantised.OPENINGS
 _HOPS = HOPS | quantised.HOPS
 
@@ -70,7 +71,7 @@ class _Tracer(Emitter):
                 pass
         if not infer(call) and self.node:
             self.net.conflicts.append(self.node)
-        if stated and UNSTATED_SHAPE in call.shapes:
+        if len(stated) == len(call.shapes) and UNSTATED_SHAPE in call.shapes:
             call.shapes = [static(value) if s == UNSTATED_SHAPE else s for s, value in zip(call.shapes, stated)]
             call.dtypes = [dtype or value.dtype for dtype, value in zip(call.dtypes, stated)]
         try:
@@ -104,7 +105,7 @@ class _Tracer(Emitter):
         count = len(op.outputs)
         while count > 1 and not op.outputs[count - 1]:
             count -= 1
-        call = Call(op.kind, operands, op.attrs, count)
+        call = Call(op.kind, operands, op.attrs, _ALL_OUTPUTS.get(op.kind, count))
         stated = [graph.values.get(name, _UNSTATED) for name in op.outputs] if graph.values else ()
         if (op.kind in kinds.CONTROL or "." in op.kind) and any(isinstance(a, Graph) for a in op.attrs.values()):
             return self._control(call, stated or [_UNSTATED] * count, within)
