@@ -47,12 +47,12 @@ class Arguments(argparse.Namespace):
     ort: list[str]
     provider: str | None
     weights: bool
-    git_path: str = ""  # the path in the repository, when git runs mdiff as its external diff
+    git_paths: Sequence[str] = ()  # each model's path in the repository, when git runs mdiff as its external diff
     lone: str = ""  # "added" or "deleted", when the other side is no file
 
     def request(self) -> Request:
-        if self.git_path:
-            labels, sources = [self.git_path] * len(self.models), self.models
+        if self.git_paths:
+            labels, sources = list(self.git_paths), self.models
         else:
             pairs = [_split_label(model) for model in self.models]
             labels, sources = [label for label, _ in pairs], [path for _, path in pairs]
@@ -69,7 +69,7 @@ def parse(argv: Sequence[str]) -> Arguments:
     parser = _parser()
     arguments = parser.parse_intermixed_args(_attach_queries(options), Arguments())
     if from_git:
-        arguments.git_path = from_git[7] if len(from_git) == 9 else from_git[0]
+        arguments.git_paths = from_git[0], from_git[7 if len(from_git) == 9 else 0]
         arguments.models = [from_git[1], from_git[4]]
     if len(arguments.models) == 2 and (absent := [model in _NO_FILE for model in arguments.models]).count(True) == 1:
         arguments.lone = "added" if absent[0] else "deleted"

@@ -44,13 +44,13 @@ def run(argv: Sequence[str]) -> int:
     except Exception as error:
         if os.environ.get("MDIFF_TRACEBACK"):
             sys.excepthook(type(error), error, error.__traceback__)
-        _complain(f"{arguments.git_path}: {_explain(error)}" if arguments.git_path else _explain(error))
+        _complain(f"{arguments.git_paths[1]}: {_explain(error)}" if arguments.git_paths else _explain(error))
         status = _TROUBLE
-    return 0 if arguments.git_path else status  # at any other status, git abandons the remaining files
+    return 0 if arguments.git_paths else status  # at any other status, git abandons the remaining files
 
 
 def _wants_browser(arguments: Arguments) -> bool:
-    for_a_program = arguments.form or arguments.json or arguments.fail_on is not None or arguments.git_path
+    for_a_program = arguments.form or arguments.json or arguments.fail_on is not None or arguments.git_paths
     return not for_a_program and sys.stdout.isatty() and sys.stdin.isatty()
 
 
@@ -80,7 +80,7 @@ def _narrow(diff: Diff, query: str) -> Diff:
 
     comparisons = []
     for whole, rows in zip(diff.comparisons, select_each(diff.comparisons, query)):
-        note = f"only the {len(rows):,} of {len(whole.rows):,} rows that match the filter: {query}"
+        note = f"the filter '{query}' leaves {len(rows):,} of {len(whole.rows):,} rows"
         comparisons.append(replace(whole, rows=rows, notes=[*whole.notes, note]))
     return replace(diff, comparisons=comparisons)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdiff.diffing.result import Impact, Row
+from mdiff.diffing.result import Change, Impact, Row, WeightPair
 from mdiff.graph import Graph, Node, Tensor
 
 _CHUNK = 1 << 22  # values at a time, so that a transposed view is never copied whole
@@ -29,21 +29,33 @@ def tensor_digest(tensor: Tensor) -> str:
 
 
 def row_digest(row: Row) -> str:
-    """What an alarm's list of changes leaves open: the values of differing weights, and a lone step's settings."""
-    if row.impact < Impact.UNKNOWN:
+    """What the changes of an alarm or a hazard leave open, such as the values of a weight that differs.
+
+    Weights that agree stay out of it where that is safe, so that an accepted epsilon survives retraining.
+    """
+    if row.impact < Impact.UNKNOWN and not row.hazards:
         return ""
-    explained = bool(row.a and row.b and row.changes) and row.impact != Impact.UNKNOWN
-    if explained:
-        fields = [change.field for change in row.changes if change.impact >= Impact.UNKNOWN]
-        pairs = [pair for pair in row.weights if any(field.startswith(pair.name) for field in fields)]
-        return digest(_spell([pair.a, pair.b]) for pair in pairs)
-    sides = zip((row.a, row.b), row.frames)
-    nodes = (
-        _spell([_settings(node), [frame.constants.get(name) for name in node.inputs]])
-        for side, frame in sides
-        for node in side
-    )
-    return digest([*nodes, *(_spell([pair.a, pair.b]) for pair in row.weights)])
+    notable = [change for change in row.changes if change.impact >= Impact.UNKNOWN or change.hazard]
+    facts: list[Any] = [_settings(node) for node in (*row.a, *row.b)]
+    if row.a and row.b and notable and all(_is_specific(change, row) for change in notable):
+        facts += [(pair.a, pair.b) for pair in row.weights if any(_concerns(change, pair) for change in notable)]
+    else:
+        sides = zip((row.a, row.b), row.frames)
+        facts += [frame.constants.get(name) for nodes, frame in sides for node in nodes for name in node.inputs]
+        facts += [(pair.a, pair.b) for pair in row.weights]
+    return digest(map(_spell, facts))
+
+
+def _concerns(change: Change, pair: WeightPair) -> bool:
+    return change.field.startswith(pair.name)
+
+
+def _is_specific(change: Change, row: Row) -> bool:
+    """Whether it names one of the row's weights, or states a setting's value on both sides."""
+    if any(_concerns(change, pair) for pair in row.weights):
+        return True
+    states_both = change.a is not None and change.b is not None and change.a != change.b
+    return states_both and change.impact != Impact.UNKNOWN and change.field not in ("op", "step", "order")
 
 
 def _settings(node: Node) -> list[Any]:

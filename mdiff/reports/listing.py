@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from mdiff.diffing.result import Comparison, Frame
 from mdiff.graph import Node, Port, Tensor
 from mdiff.reports.digests import tensor_digest
-from mdiff.reports.wording import signature, spell
-
-_MOST_VALUES = 8  # of a constant that is printed rather than hashed
+from mdiff.reports.wording import MOST_VALUES, signature, spell
 
 
 def listing(comparison: Comparison, weights: bool) -> Iterator[str]:
@@ -38,6 +36,4 @@ def _node(node: Node, frame: Frame, weights: bool) -> str:
 def _constant(tensor: Tensor, weights: bool) -> str:
     if tensor.absent:
         return f"{tensor!r} absent"
-    if tensor.size <= _MOST_VALUES:
-        return f"{tensor.storage} {spell(tensor.array())}"
-    return f"{tensor!r} #{tensor_digest(tensor)[:8]}" if weights else repr(tensor)
+    return f"{tensor!r} #{tensor_digest(tensor)[:8]}" if weights and tensor.size > MOST_VALUES else spell(tensor)

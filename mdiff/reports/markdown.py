@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from mdiff.reports.report import REMARK, Report
+from mdiff.reports.items import REMARK
+from mdiff.reports.report import Report
 from mdiff.text import visible
 
 _FOLDED = "Harmless"

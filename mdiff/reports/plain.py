@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from mdiff.reports.report import ACCEPTED, HAZARD, Report
+from mdiff.reports.items import ACCEPTED, HAZARD
+from mdiff.reports.report import Report
 from mdiff.text import visible
 
 _BOLD, _DIM = "1", "2"

@@ -42,6 +42,7 @@ def _on_target(comparison: Comparison, base: Census, weights: bool) -> Iterator[
     else:
         yield verdict(comparison)
         yield from (f"not compared: {sentence}" for sentence in comparison.unchecked)
+        yield from (f"note: {sentence}" for sentence in comparison.notes)
         yield from _deltas(base.signatures, target.signatures)
         yield target.totals
         yield from target.stamps

@@ -11,6 +11,9 @@ from mdiff.diffing.verdict import hazards_of, items_of
 from mdiff.graph import Graph, Model, Node, Tensor
 from mdiff.text import counted, some_of
 
+MOST_VALUES = 8  # of a constant that is spelled out
+_MOST_OPS = 4
+
 _VERDICTS = {
     Impact.BEHAVIOR: "Results differ",
     Impact.UNKNOWN: "Results may differ",
@@ -57,16 +60,18 @@ def about(model: Model) -> str:
 
 def ops_of(row: Row) -> str:
     """As in "MatMul+Add → linear"."""
-    a, b = _ops(row.a), _ops(row.b)
+    a, b = _ops(row.a, row.kinds), _ops(row.b, row.kinds)
     if not (a and b):
         return f"{a or b} {row.status}"
     return a if a == b else f"{a} → {b}"
 
 
-def _ops(nodes: Sequence[Node]) -> str:
-    if len(nodes) > 4:
-        return f"{len(nodes)} nodes ({some_of(node.op for node in nodes)})"
-    return "+".join(node.op for node in nodes)
+def _ops(nodes: Sequence[Node], kinds: Sequence[str]) -> str:
+    if len(nodes) <= _MOST_OPS:
+        return "+".join(node.op for node in nodes)
+    if len(set(kinds)) == 1:
+        return f"{kinds[0]} as {len(nodes)} nodes"
+    return f"{len(nodes)} nodes ({some_of(node.op for node in reversed(nodes))})"
 
 
 def node_name(node: Node) -> str:
@@ -74,14 +79,17 @@ def node_name(node: Node) -> str:
 
 
 def signature(node: Node) -> str:
-    """The op and the attributes that the file states, as in "Softmax axis=-1"."""
-    return " ".join([node.op, *(f"{key}={spell(value)}" for key, value in sorted(node.attributes.items()))])
+    """As in "Softmax axis=-1". Defaults are filled in, since some tools write them out and others do not."""
+    attributes = {**(node.defaults or {}), **node.attributes}
+    return " ".join([node.op, *(f"{key}={spell(attributes[key])}" for key in sorted(attributes))])
 
 
 def spell(value: Any) -> str:
     match value:
         case Graph():
             return "<graph>"
+        case Tensor() if value.size <= MOST_VALUES and not value.absent:
+            return f"{value.storage}:{spell(value.array())}"
         case Tensor():
             return repr(value)
         case np.ndarray():
