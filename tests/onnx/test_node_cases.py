@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from onnx.backend.test.case.node import collect_testcases
 
+from mdiff.diffing.compare import compare
 from mdiff.graph.runtime import CannotRun, run_graph, session
 from mdiff.readers import read
 
@@ -16,6 +17,15 @@ def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return collect_testcases()
+
+
+def test_each_opens_and_has_no_difference_from_itself(cases):
+    def is_same(data):
+        comparison = compare(read(data), read(data))
+        return not comparison.differs and not comparison.unchecked
+
+    assert len(cases) > 1000
+    assert [case.name for case in cases if not is_same(case.model.SerializeToString())] == []
 
 
 def agree(arrays, others):

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from mdiff.graph import Absent, Array, Decoded, Shape, Untranslatable, dtypes
+from mdiff.graph import Absent, Array, Decoded, Inline, Shape, Untranslatable, dtypes
 from mdiff.readers.onnx.call import Call, Translation
 from mdiff.readers.onnx.fusions import channels_first, channels_last
 from mdiff.readers.onnx.opsets import flattening
@@ -138,7 +138,7 @@ def _zero_points(call: Call, name: str, bits: int, shape: Shape) -> str:
     if name:
         return _unpacked(call, name, bits, shape)
     dtype = _code_type(bits)
-    return call.builder.constant(Decoded(dtype, shape, lambda: np.full(shape, 1 << bits - 1, np.uint8), nbytes=0))
+    return call.builder.constant(Inline(np.broadcast_to(np.uint8(1 << bits - 1), shape), dtype))
 
 
 def _unpacked(call: Call, name: str, bits: int, shape: Shape, padded: int = 0) -> str:
