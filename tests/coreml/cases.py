@@ -142,12 +142,12 @@ def attention(*leading, mask=None):
     )
 
 
-def loop(limit):
+def loop(limit, first=0):
     def build(x):
         def body(i, total):
             return mb.add(x=i, y=1), mb.mul(x=total, y=x)
 
-        return mb.while_loop(_cond=lambda i, _: mb.less(x=i, y=limit), _body=body, loop_vars=(0, x))[1]
+        return mb.while_loop(_cond=lambda i, _: mb.less(x=i, y=limit), _body=body, loop_vars=(first, x))[1]
 
     return Case(build, (X,), lambda: [X ** (limit + 1)])
 
@@ -297,6 +297,6 @@ CASES = {
     "cond true": branch(POSITIVE),
     "cond false": branch(-POSITIVE),
     "while_loop": loop(3),
-    "while_loop never entered": loop(0),
+    "while_loop never entered": loop(0, first=[0]),
 }
 # fmt: on

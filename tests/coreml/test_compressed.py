@@ -123,7 +123,7 @@ def test_a_palette_tells_its_storage_and_size(tmp_path):
 
 def test_a_palette_entry_reaches_to_the_farther_border_of_its_cell():
     table = np.array([4, 0, 1, 1, 10], np.float32).reshape(1, 5, 1)
-    assert palettes.reach(table).ravel().tolist() == [3, np.inf, 1.5, 1.5, np.inf]
+    assert palettes.reach(table).ravel().tolist() == [3, palettes.UNBOUNDED, 1.5, 1.5, palettes.UNBOUNDED]
 
 
 def test_a_dropped_value_may_have_been_as_large_as_the_smallest_kept(tmp_path):

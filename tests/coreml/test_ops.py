@@ -101,6 +101,22 @@ def test_defaults_are_those_of_coremltools(kind):
     assert ours == pytest.approx({key: scalars[key] for key in ours}, rel=1e-6, abs=1e-45)
 
 
+def test_the_ops_without_a_translation_are_those_that_the_manual_lists():
+    structural = ("const", "_const", "cond", "while_loop", "read_state", "list_", "make_list")
+    assert {
+        kind for kind in SSAOpRegistry.core_ops.keys() - TRANSLATIONS.keys() if not kind.startswith(structural)
+    } == {
+        *(
+            "classify",
+            "conv_quantized",
+            "crop_resize",
+            "non_maximum_suppression",
+            "random_bernoulli",
+            "random_categorical",
+        )
+    }
+
+
 def test_a_half_precision_setting_stays_half_precision():
     norm = next(op for op in ops(main_graph(FIXTURES / "vit/fp16.mlpackage")) if op.kind == "LayerNormalization")
     assert type(norm.attrs["epsilon"]) is np.float16

@@ -162,6 +162,15 @@ def test_what_is_not_understood_is_compared_literally(call, attrs, tmp_path):
     assert (op.kind.partition(".")[0], op.inputs, op.attrs) == ("coreml", ["x"], attrs | {"operands": ("x",)})
 
 
+def test_a_node_is_placed_in_the_module_that_its_weights_name(tmp_path):
+    body = """
+        fp32 p_layers_2_mlp_weight_to_fp16 = const()[val = fp32(0x1p+1)];
+        fp32 weight_of_nothing = exp(x = x);
+        fp32 scaled = mul(x = weight_of_nothing, y = p_layers_2_mlp_weight_to_fp16);
+        fp32 y = add(x = weight_of_nothing, y = scaled);"""
+    assert [node.scope for node in main_graph(text_model(tmp_path, body)).nodes] == ["", "layers.2/mlp", "layers.2"]
+
+
 def test_a_node_shows_its_settings_and_reads_its_operands(compiled):
     dense, softmax = main_graph(compiled).nodes
     assert (dense.inputs, dense.attributes) == (["x", "w", "b"], {})

@@ -90,4 +90,6 @@ def _in_zip(archive: zipfile.ZipFile) -> Folder:
     found = zipfile.Path(archive, str(models[0]))
     if not found.is_file():
         raise MdiffError("the zip's file names are malformed; unpack it and pass the model")
+    if archive.getinfo(str(models[0])).file_size > files.MAX_TEXT_BYTES:  # it is unpacked into memory
+        raise MdiffError(f"the model in the zip is larger than {files.MAX_TEXT_BYTES >> 20} MB; unpack it first")
     return found

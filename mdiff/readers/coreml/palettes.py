@@ -4,6 +4,8 @@ import numpy as np
 
 from mdiff.graph import Array
 
+UNBOUNDED = 2.0**100  # not infinity, so that it can be scaled by zero and subtracted
+
 
 def look_up(tables: Array, indices: Array) -> Array:
     """`tables` is [groups along each axis of `indices`..., entries, vector]; the result is [*indices.shape, vector]."""
@@ -22,5 +24,5 @@ def reach(tables: Array) -> Array:
     for group in np.ndindex(tables.shape[:-2]):
         entries, position = np.unique(tables[group], return_inverse=True)
         gaps = np.diff(entries, prepend=-np.inf, append=np.inf)
-        result[group] = np.fmax(gaps[:-1], gaps[1:])[position].reshape(-1, 1) / 2
+        result[group] = np.fmin(np.fmax(gaps[:-1], gaps[1:]) / 2, UNBOUNDED)[position].reshape(-1, 1)
     return result

@@ -61,7 +61,7 @@ def _feature(features: dict[str, Port], name: str, reader: str) -> Port:
 
 def _convert(stage: Graph, port: Port, given: str, root: Builder) -> None:
     """Core ML hands a stage its input in the type that the stage declares."""
-    if not given or port.value.dtype in ("", given):
+    if not given or port.value.dtype in ("", given) or port.value.dtype not in dtypes.CODES:
         return
     for node in stage.nodes:
         if port.tensor in node.inputs:

@@ -1,6 +1,7 @@
 """Finds the weights that a program keeps in files such as weight.bin."""
 
 import mmap
+import posixpath
 import shutil
 import struct
 import tempfile
@@ -48,7 +49,7 @@ class Blobs(ExitStack):
         return [inside(self._folder, location) for location in self._opened]
 
     def tensor(self, dtype: str, shape: Shape | None, location: str, offset: int) -> Tensor:
-        location = location.removeprefix("@model_path/")
+        location = posixpath.normpath(location.removeprefix("@model_path/").replace("\\", "/"))
         if location not in self._opened:
             self._opened[location] = self._open(location)
         opened = self._opened[location]

@@ -94,8 +94,7 @@ def _blockwise(c: Call, data: Tensor, scale: Tensor, offset: Tensor | None = Non
         return np.asarray(codes * _spread(scale.array(), data.shape), dtypes.holder(scale.dtype))
 
     def slack() -> Array:
-        step = np.abs(_spread(scale.array(), data.shape))
-        return np.multiply(_slack(data), step, out=np.zeros(data.shape, np.float32), where=step > 0)
+        return np.asarray(_slack(data) * np.abs(_spread(scale.array(), data.shape)))
 
     return [_lazy(scale.dtype, data.shape, data.storage, [data, scale, offset], decode, slack)]
 
@@ -172,7 +171,7 @@ def _sparse(c: Call, nonzero_data: Tensor, mask: Tensor) -> list[Tensor]:
     def slack() -> Array:
         magnitudes = np.abs(nonzero_data.array(), dtype=np.float32)
         own = _slack(nonzero_data).astype(np.float32)
-        smallest = np.min(magnitudes + np.where(np.isfinite(own), own, 0)) if magnitudes.size else 0
+        smallest = np.min(magnitudes + np.where(own < palettes.UNBOUNDED, own, 0)) if magnitudes.size else 0
         return _scatter(own, mask, smallest)
 
     storage, parts = f"sparse {nonzero_data.storage}", [nonzero_data, mask]

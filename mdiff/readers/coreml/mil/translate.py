@@ -187,11 +187,12 @@ class _Scope:
         if call.unread or len(counts) > 1 or len(condition.outputs) != 1 or not is_flat:
             raise Untranslatable
         loop = self._child("body")
-        counters = [Variable(self.builder.fresh(), Value(dtype, ())) for dtype in ("int64", "bool")]
-        loop.declare(counters + body.inputs)
+        starts = self._inline(condition, start)
+        kinds = Value("int64", ()), Value("bool", self.builder.value(starts).shape or ())
+        loop.declare([Variable(self.builder.fresh(), value) for value in kinds] + body.inputs)
         carried = loop.run(body)
         loop.graph.outputs = [loop.port(tensor, tensor) for tensor in loop._run_with(condition, carried) + carried]
-        return self.builder.ops("Loop", len(start), "", self._inline(condition, start), *start, body=loop.graph)
+        return self.builder.ops("Loop", len(start), "", starts, *start, body=loop.graph)
 
     def _inline(self, block: Block, inputs: Sequence[str]) -> str:
         """Emit what a block with one result computes as part of the current node."""

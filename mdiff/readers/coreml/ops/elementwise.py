@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdiff.graph import Untranslatable, dtypes
+from mdiff.graph import dtypes
 from mdiff.readers.coreml.call import Call, Translation
 from mdiff.readers.coreml.mil.program import DTYPES
 
@@ -69,19 +69,14 @@ def _linear_activation(c: Call) -> str:
 
 def _quantize(c: Call) -> str:
     x, scale, dtype = c["input"], c["scale"], DTYPES[c.need("output_dtype")]
-    zero = c["zero_point"] if "zero_point" in c else c.builder.constant(np.zeros(_small_shape(c, "scale"), dtype))
+    zeros = np.broadcast_to(np.zeros((), dtype), c.constant("scale").shape)
+    zero = c["zero_point"] if "zero_point" in c else c.builder.constant(zeros)
     return c.op("QuantizeLinear", x, scale, zero, axis=c.get("axis", 1))
 
 
 def _dequantize(c: Call) -> str:
     operands = [c[key] for key in ("input", "scale", "zero_point") if key in c]
     return c.op("DequantizeLinear", *operands, axis=c.get("axis", 1))
-
-
-def _small_shape(c: Call, key: str) -> tuple[int, ...]:
-    if c.constant(key).size > 1 << 24:
-        raise Untranslatable
-    return c.constant(key).shape
 
 
 def _fill(c: Call, shape: str) -> str:
