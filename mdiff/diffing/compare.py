@@ -7,6 +7,7 @@ from functools import partial
 from mdiff.diffing.align import align
 from mdiff.diffing.correspondence import correspondence
 from mdiff.diffing.judge.interface import metadata_changes, port_changes
+from mdiff.diffing.judge.scalars import WHERE, one_sided
 from mdiff.diffing.judge.verdicts import Verdicts
 from mdiff.diffing.lineage import Evidence, against_report, between_reports, browse_report, evidence
 from mdiff.diffing.normalise import normalise
@@ -108,24 +109,22 @@ class _Aligned:
             row.chain = [text for node in row.a for name in node.outputs for text in chains.get(name, ())]
             baked = [[side[node] for node in nodes if node in side] for nodes, side in zip((row.a, row.b), misfits)]
             if bool(baked[0]) != bool(baked[1]):
-                where, size = ("here", baked[0][0]) if baked[0] else ("there", baked[1][0])
-                text = f"the model claims to be dynamic {where}, but this step only works at {size}"
-                row.changes = [
-                    *row.changes,
-                    Change("baked size", *(next(iter(s), None) for s in baked), Impact.NONE, text, hazard=text),
-                ]
-                row.hazards = [*row.hazards, text]
-                row.status = Status.CHANGED if row.status == Status.SAME else row.status
+                _flag_baked_size(row, bool(baked[1]), (baked[0] or baked[1])[0])
 
     def _add_unpaired(self, result: Comparison) -> None:
         for side, (model, status) in enumerate(((self._a, Status.REMOVED), (self._b, Status.ADDED))):
-            for name in model.graphs:
-                if all(name != names[side] for names in self._names):
-                    result.rows += _listed(model, name, status, Impact.BEHAVIOR)
-                    text = f"the function {name} is only {'there' if side else 'here'}"
-                    result.interface.append(
-                        Change(f"function.{name}", *((None, name) if side else (name, None)), Impact.BEHAVIOR, text)
-                    )
+            paired = {names[side] for names in self._names}
+            for name in (name for name in model.graphs if name not in paired):
+                result.rows += _listed(model, name, status, Impact.BEHAVIOR)
+                text = f"the function {name} is only {WHERE[side]}"
+                result.interface.append(one_sided(f"function.{name}", name, side, Impact.BEHAVIOR, text))
+
+
+def _flag_baked_size(row: Row, side: int, size: str) -> None:
+    text = f"the model claims to be dynamic {WHERE[side]}, but this step only works at {size}"
+    row.changes = [*row.changes, one_sided("baked size", size, side, Impact.NONE, text)._replace(hazard=text)]
+    row.hazards = [*row.hazards, text]
+    row.status = Status.CHANGED if row.status == Status.SAME else row.status
 
 
 def _listed(model: Model, name: str, status: Status, impact: Impact) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""Two nets in, pairs of steps out: strong evidence first, each spread along the edges before weaker evidence is heard."""
+"""Two nets in, pairs of steps out: strong evidence is spread along the edges before weaker evidence is heard."""
 
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -100,7 +101,7 @@ def by_port_order(net_a: Net, net_b: Net, a: Steps, b: Steps) -> list[Pair]:
 def by_neighbourhood(a: Steps, b: Steps) -> list[Pair]:
     """Islands that no spreading has reached, by ever smaller surroundings."""
     around = Neighbourhoods()
-    pairs = [pair for reach in (4, 2) for pair in unique(a, b, lambda s, r=reach: (around(s, r), around(s, -r)))]
+    pairs = [pair for reach in (4, 2) for pair in unique(a, b, partial(around.both_ways, reach=reach))]
     return in_order(pairs) + unique(a, b, lambda step: None if step.inputs else signature(step))
 
 

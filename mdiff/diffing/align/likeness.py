@@ -29,7 +29,7 @@ def family(step: Step) -> Hashable:
 
 def sort(step: Step) -> Hashable:
     if step.kind == "Curve":
-        return step.attrs["curve"].name
+        return str(step.attrs["curve"].name)
     return "linear" if step.kind in ("Conv", "Dense") else step.kind
 
 
@@ -67,6 +67,9 @@ class Neighbourhoods:
                 around = [(self(edge.step, reach + 1), _place(step, edge.step)) for edge in step.inputs]
             found = self._known[step, reach] = hash((signature(step), *sorted(around)))
         return found
+
+    def both_ways(self, step: Step, reach: int) -> tuple[int, int]:
+        return self(step, reach), self(step, -reach)
 
 
 def _place(user: Step, source: Step) -> int:

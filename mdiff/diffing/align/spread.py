@@ -1,4 +1,4 @@
-"""Growing a matching along edges. Each move looks around one pair, and a bolder move waits until all safer ones are spent."""
+"""Growing a matching along edges. Each move looks around one pair; a bolder one waits until the safer are spent."""
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
@@ -83,7 +83,8 @@ class Spreader:
 
     def _backward(self, key: Key, a: Step, b: Step) -> None:
         if is_commutative(a) or is_commutative(b) or len(a.inputs) != len(b.inputs):
-            self._choose(*(self._matching.unmatched(dict.fromkeys(producers(step))) for step in (a, b)), key)
+            ours, theirs = (self._matching.unmatched(dict.fromkeys(producers(step))) for step in (a, b))
+            self._choose(ours, theirs, key)
             return
         for x, y in zip(producers(a), producers(b)):
             if x not in self._partner and y not in self._partner and key(x) == key(y):

@@ -100,6 +100,11 @@ def _filled(call: AnyCall, shape: Array) -> Any:
     return np.broadcast_to(value, shape.tolist())
 
 
+def _running_sum(x: Array, axis: int, exclusive: int, reverse: int) -> Any:
+    sums = np.flip(np.cumsum(np.flip(x, axis), axis), axis) if reverse else np.cumsum(x, axis)
+    return (sums - x if exclusive else sums).astype(x.dtype)
+
+
 _UFUNCS: dict[str, Callable[..., Any]] = {
     **{"Abs": np.abs, "Ceil": np.ceil, "Cos": np.cos, "Exp": np.exp, "Floor": np.floor, "Log": np.log},
     **{"Neg": np.negative, "Reciprocal": np.reciprocal, "Round": np.round, "Sign": np.sign, "Sin": np.sin},
@@ -126,6 +131,8 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     **{"Add": _chained(np.add), "Mul": _chained(np.multiply), "Max": _chained(np.maximum), "Min": _chained(np.minimum)},
     **{"ReduceMean": _reduction(np.mean), "ReduceSum": _reduction(np.sum), "ReduceProd": _reduction(np.prod)},
     **{"ReduceMax": _reduction(np.max), "ReduceMin": _reduction(np.min)},
+}
+_KERNELS |= {
     "Cast": _cast,
     "Concat": lambda call, *arrays: np.concatenate(arrays, call.attrs["axis"]),
     "ConstantOfShape": _filled,
@@ -141,8 +148,3 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "ThresholdedRelu": lambda call, x: np.where(x > call.attrs["alpha"], x, 0),
     "Trilu": _triangle,
 }
-
-
-def _running_sum(x: Array, axis: int, exclusive: int, reverse: int) -> Any:
-    sums = np.flip(np.cumsum(np.flip(x, axis), axis), axis) if reverse else np.cumsum(x, axis)
-    return (sums - x if exclusive else sums).astype(x.dtype)

@@ -87,8 +87,8 @@ class Computed(Derived):
     def take(self, positions: Array) -> Array:
         if self._values is not None or not (self.call.kind in kinds.ELEMENTWISE or self.call.kind == "Dequantize"):
             return super().take(positions)
-        operands = self.call.operands
-        return self._on([t and t.take(broadcast_sources(t.shape, self.shape, positions)) for t in operands])
+        taken = (t.take(broadcast_sources(t.shape, self.shape, positions)) if t else None for t in self.call.operands)
+        return self._on(list(taken))
 
     def slack(self) -> Array | None:
         """Each operand is moved by its own slack in turn, and the effects are summed."""
@@ -101,7 +101,7 @@ class Computed(Derived):
         with np.errstate(all="ignore"):
             for i, operand in inexact.items():
                 nudged = [*arrays[:i], arrays[i] + slack_of(operand), *arrays[i + 1 :]]
-                total = total + np.nan_to_num(abs(self._on(nudged) - values.astype(np.float64)), posinf=0)
+                total = total + _finite(abs(self._on(nudged) - values))
         return total
 
     def _plain(self, operands: dict[int, Tensor]) -> bool:
@@ -140,8 +140,12 @@ class Dequantized(Computed):
 def rounding(values: Array, dtype: str) -> Array:
     """The most that storing these values in this type can have moved them."""
     relative, smallest, _ = FLOATS.get(dtype, (0.0, 0.0, 0.0))
-    size = np.nan_to_num(abs(values.astype(np.promote_types(values.dtype, np.float32))), posinf=0)
-    return np.asarray(size * relative + smallest / 2)
+    size = abs(values.astype(np.promote_types(values.dtype, np.float32)))
+    return _finite(size) * relative + smallest / 2
+
+
+def _finite(sizes: Array) -> Array:
+    return np.where(sizes < np.inf, sizes, 0)
 
 
 def slack_of(tensor: Tensor) -> Array:
@@ -162,7 +166,8 @@ def arranged(tensor: Tensor, shape: Shape, order: Layout = IDENTITY, dtype: str 
     if tensor.absent:
         return Absent(tensor.dtype, shape, tensor.absent)
     if isinstance(tensor, Arranged):
-        tensor, order = tensor.source, layout.compose(tensor.layout, order)
+        order = layout.compose(tensor.layout, order)
+        tensor = tensor.source
     unchanged = not order and shape == tensor.shape and dtype == tensor.dtype
     return tensor if unchanged else Arranged(tensor, shape, order, dtype)
 

@@ -169,7 +169,7 @@ def as_product(step: Step) -> Product | None:
     """Every Dense is one, and so is a Conv whose kernel meets each value once, as with 1x1 kernels and patches."""
     weight = step.constant(1)
     if weight is None or step.kind == "Dense":
-        return weight and Product(IDENTITY, IDENTITY, weight)
+        return Product(IDENTITY, IDENTITY, weight) if weight else None
     if step.literal or step.kind != "Conv" or step.attrs["group"] != 1:
         return None
     windows = step.attrs["windows"]

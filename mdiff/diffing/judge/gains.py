@@ -3,32 +3,16 @@
 from collections.abc import Sequence
 from math import isfinite, isnan
 
+from mdiff.diffing.arithmetic import kinds
 from mdiff.diffing.judge.finding import Debt, Finding, Gain
 from mdiff.diffing.judge.scalars import compare_numbers, show
 from mdiff.diffing.normalise.steps import Factor, Step
 from mdiff.diffing.result import Change, Impact
 
 _ONE = Factor(1.0, 0.0, "float32")
-_ADDITIVE = frozenset(
-    [
-        "Add",
-        "Affine",
-        "AveragePool",
-        "Concat",
-        "Conv",
-        "ConvTranspose",
-        "CumSum",
-        "Dense",
-        "Expand",
-        "Gather",
-        "Pad",
-        "ReduceMean",
-        "ReduceSum",
-        "Resize",
-        "Slice",
-        "Sub",
-        "Curve",
-    ]
+_ADDITIVE = kinds.named(
+    "Add Affine AveragePool Concat Conv ConvTranspose CumSum Curve Dense Expand Gather Pad ReduceMean ReduceSum Resize "
+    "Slice Sub"
 )
 _MONOTONE = frozenset(("Max", "MaxPool", "Min", "ReduceMax", "ReduceMin"))
 

@@ -54,12 +54,8 @@ class Gaps:
             anchored = finding.matched_by == "weights" and finding.impact < Impact.UNKNOWN
             if anchored or self.unsettled[a] >= LONGEST_TAIL:
                 del self.unsettled[a]
-        elif finding.doubts and finding.impact >= Impact.UNKNOWN and not finding.weights and a.kind != "Output":
-            if (
-                all(change.impact < Impact.UNKNOWN for change in finding.changes)
-                and len(a.results) == len(b.results) == 1
-            ):
-                self._try_alone(a, b, finding)
+        elif _differs_in_form_only(finding) and a.kind != "Output" and len(a.results) == len(b.results) == 1:
+            self._try_alone(a, b, finding)
 
     def conclude(self) -> dict[Step, Result]:
         """What the trials said of the steps that none of them cleared."""
@@ -176,6 +172,11 @@ class Gaps:
 
 def _with(steps: Iterable[Step], step: Step, partner: Step, own: list[Step]) -> list[Step]:
     return list(dict.fromkeys([*steps, step if step in own else partner]))
+
+
+def _differs_in_form_only(finding: Finding) -> bool:
+    settled = all(change.impact < Impact.UNKNOWN for change in finding.changes)
+    return settled and finding.impact >= Impact.UNKNOWN and not finding.weights
 
 
 def _is_source(step: Step) -> bool:

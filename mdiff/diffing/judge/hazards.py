@@ -42,7 +42,8 @@ def hazards(hop: Edge) -> Iterator[str]:
     if hop.hop == "Quantize" and hop.encoding and hop.encoding.scale and step.kind == "Concat":
         widths = [width for edge in step.inputs if (width := _width(edge))]
         if widths and (shared := np.ptp(real_range(hop.encoding))) > FAR_APART * min(widths):
-            yield f"inputs with ranges of {show(min(widths), 3)} and {show(shared, 3)} share one {hop.encoding.dtype} scale"
+            ranges = f"{show(min(widths), 3)} and {show(shared, 3)}"
+            yield f"inputs with ranges of {ranges} share one {hop.encoding.dtype} scale"
 
 
 def _largest(step: Step, reach: int) -> float:

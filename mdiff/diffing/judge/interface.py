@@ -5,7 +5,7 @@ from itertools import permutations
 
 from mdiff.diffing.arithmetic.layout import Layout, guesses, transposition
 from mdiff.diffing.judge.finding import Relation
-from mdiff.diffing.judge.scalars import differing, show
+from mdiff.diffing.judge.scalars import WHERE, differing, one_sided, show
 from mdiff.diffing.judge.verdicts import Verdicts
 from mdiff.diffing.normalise.steps import Step
 from mdiff.diffing.result import Change, Impact
@@ -27,7 +27,7 @@ def port_changes(verdicts: Verdicts) -> Iterator[Change]:
         shared = {port.name for port in ours} & {port.name for port in theirs}
         for step, port in ports.items():
             if step not in partner:
-                yield _alone(role, port, step in our_steps)
+                yield _alone(role, port, step in their_steps)
         for x, y in paired:
             field = f"{role}.{ports[x].name}"
             yield from _name(field, role, ports[x], ports[y], shared)
@@ -53,11 +53,10 @@ def _brief(value: str | None) -> str:
     return "missing" if value is None else repr(value if len(value) < 80 else value[:77] + "…")
 
 
-def _alone(role: str, port: Port, ours: bool) -> Change:
+def _alone(role: str, port: Port, side: int) -> Change:
     described = f"{port.value.dtype} {_dims(port.value.shape or ())}"
-    sides = (described, None) if ours else (None, described)
-    return Change(
-        f"{role}.{port.name}", *sides, Impact.BEHAVIOR, f"{role} {port.name} is only {'here' if ours else 'there'}"
+    return one_sided(
+        f"{role}.{port.name}", described, side, Impact.BEHAVIOR, f"{role} {port.name} is only {WHERE[side]}"
     )
 
 

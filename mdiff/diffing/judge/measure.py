@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
-from math import sqrt
+from math import prod, sqrt
 from typing import TypeVar
 
 import numpy as np
@@ -47,7 +47,7 @@ class Distance:
         squared = float(self.by_channel.sum())
         relative = sqrt(squared / self.aa) if self.aa else float(squared > 0)
         cosine = self.ab / sqrt(self.aa * self.bb) if self.aa and self.bb else float(self.aa == self.bb)
-        figures = (float(f"{figure:.6g}") for figure in (self.largest, relative, max(min(cosine, 1), -1)))
+        figures = (float(f"{x:.6g}") if x == x else 0.0 for x in (self.largest, relative, max(min(cosine, 1), -1)))
         return WeightError(next(figures), next(figures), next(figures), int(self.by_channel.argmax()))
 
     def absorb(self, other: "Distance") -> None:
@@ -80,14 +80,16 @@ def measure(
     types = [FLOATS.get(t.storage, (0, 0, 0)) if s is None else (0, 0, 0) for t, s in zip((a, b), slacks)]
     x, y, axis = x.transpose(order), y.transpose(order), order.index(axis)
     inexact = a.dtype in FLOATS or b.dtype in FLOATS
-    typical = float(np.median(abs(np.nan_to_num(x.flat[:: x.size // 64 + 1].astype(float), posinf=0, neginf=0))))
+    sample = np.sort(abs(x.flat[:: x.size // 64 + 1].astype(float)))
+    typical = min(1.0, float(sample[len(sample) // 2]))
     relative = MARGIN * (types[0][0] + types[1][0] + scale_slack) + NOISE * inexact
-    floor = MARGIN * (types[0][1] * abs(scale) + types[1][1]) / 2 + NOISE * inexact * min(typical, 1) * abs(scale)
+    floor = MARGIN * (types[0][1] * abs(scale) + types[1][1]) / 2 + NOISE * inexact * typical * abs(scale)
     work = np.float32 if x.size > CHUNK and inexact else np.float64
 
     def part(rows: slice) -> Distance:
         with np.errstate(all="ignore"):
-            p, q = x[rows].astype(work, order="C"), y[rows].astype(work, order="C")
+            p: Array = x[rows].astype(work, order="C")
+            q: Array = y[rows].astype(work, order="C")
             if scale != 1:
                 p *= scale
             allowed = abs(p)
@@ -129,10 +131,11 @@ def _part(p: Array, q: Array, allowed: Array, axis: int, storages: tuple[str, st
             found.example = float(u[marked[0]]), float(v[marked[0]])
         unusable = tuple(index[~beyond | ~np.isfinite(u - v)] for index in where)
         p[unusable] = q[unusable] = error[unusable] = 0
-    every = list(range(p.ndim))
-    found.by_channel = np.nan_to_num(np.einsum(error, every, error, every, [axis]))
+    channels = error.reshape(prod(p.shape[:axis]), p.shape[axis], -1)
+    found.by_channel = np.einsum("icj,icj->c", channels, channels)
     found.largest = float(error.max(initial=0))
-    found.aa, found.bb, found.ab = (float(np.nan_to_num(np.vdot(u, v))) for u, v in ((p, p), (q, q), (p, q)))
+    u, v = p.reshape(-1), q.reshape(-1)
+    found.aa, found.bb, found.ab = (float(np.einsum("i,i", *pair)) for pair in ((u, u), (v, v), (u, v)))
     return found
 
 

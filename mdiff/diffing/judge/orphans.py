@@ -1,13 +1,14 @@
 """Steps that only one side has."""
 
-from collections.abc import Iterator, Mapping
-from math import prod
+from collections.abc import Collection, Iterator, Mapping
+from math import isnan, prod
 
 from mdiff.diffing.align.matching import Matching
 from mdiff.diffing.arithmetic import kinds
 from mdiff.diffing.judge import gains
 from mdiff.diffing.judge.finding import Finding, Gain
 from mdiff.diffing.judge.hazards import real_range
+from mdiff.diffing.judge.scalars import WHERE, one_sided
 from mdiff.diffing.judge.trial import Result
 from mdiff.diffing.normalise.steps import Edge, Step, producers
 from mdiff.diffing.result import Change, Impact
@@ -73,10 +74,10 @@ class Orphans:
         if not step.users or not all(user in partner for user in step.users):
             return
         if step.kind == "Affine" and step.factor and not any(step.operands[1:]) and step.factor.value:
-            factors = (None, step.factor) if side else (step.factor, None)
+            ours, theirs = (None, step.factor) if side else (step.factor, None)
             finding = self._find(step, side)
-            self.passable[step] = gains.of_factors(*factors, finding)
-            if step.factor.value != step.factor.value:
+            self.passable[step] = gains.of_factors(ours, theirs, finding)
+            if isnan(step.factor.value):
                 finding.changes.append(_alone(step, side, Impact.UNKNOWN, ", with a scale that is absent"))
         elif step.kind == "Expand" and not step.literal and all(_broadcasts(u, partner[u], step) for u in step.users):
             self._find(step, side).changes.append(_alone(step, side, Impact.LAYOUT, ", where the other broadcasts"))
@@ -91,8 +92,7 @@ def _alone(step: Step, side: int, impact: Impact, why: str) -> Change:
     name = (step.attrs["curve"].name if step.kind == "Curve" else "") or step.kind
     if step.kind in ("Affine", "Dense", "Norm", "Embedding", "Curve") and step.nodes and name == step.kind:
         name = "+".join(dict.fromkeys(node.op for node in step.nodes)) if len(step.nodes) < 4 else name
-    text = f"{name} is {'only there' if side else 'only here'}{why}"
-    return Change("step", None if side else name, name if side else None, impact, text)
+    return one_sided("step", name, side, impact, f"{name} is only {WHERE[side]}{why}")
 
 
 def _broadcasts(user: Step, other: Step, expansion: Step) -> bool:
@@ -137,9 +137,17 @@ def _untold(left: list[list[Step]], results: Mapping[Step, Result], partner: Map
     found: set[Step] = set()
     for gap in _gaps(sides, results, partner):
         both = len({sides[step] for step in gap if step in sides}) == 2 or any(step in partner for step in gap)
-        if (both or (any(map(_is_opaque, gap)) and len(gap) < 4)) and Result.DIFFERENT not in map(results.get, gap):
+        hidden = len(gap) < 4 and any(map(_is_opaque, gap))
+        if ((both or hidden) and Result.DIFFERENT not in map(results.get, gap)) or _repackages(gap, sides):
             found |= gap
     return found
+
+
+def _repackages(gap: set[Step], orphans: Collection[Step]) -> bool:
+    """Light steps at a port that the other model lacks. The caller may do the same outside."""
+    ports = [near for step in gap for near in (step, *step.users, *producers(step)) if near.kind in ("Input", "Output")]
+    light = not any(isinstance(t, Tensor) and t.size > 1 for step in gap for t in step.operands)
+    return light and any(port in orphans for port in ports)
 
 
 def _gaps(

@@ -172,8 +172,8 @@ def _weighted(
             weights, outcome = unmoved, again
             finding.doubts.append(_misarranged(Read(0, a.inputs[0], b.inputs[0], ()), Impact.BEHAVIOR))
     if not outcome.fits and own and neutral:  # a scalar on one side and a tensor on the other
-        if (again := scales.compare(_filled(weights), neutral, scale=1 / own.value, slack=own.slack)).fits:
-            outcome, own = again, None
+        again = scales.compare(_filled(weights), neutral, scale=1 / own.value, slack=own.slack)
+        outcome, own = (again, None) if again.fits else (outcome, own)
     _record(weights, outcome, finding)
     if outcome.ratio != 1:
         own = gains.product(own, gains.of_ratio(weights.name, outcome.ratio, outcome.ratio_slack, finding))

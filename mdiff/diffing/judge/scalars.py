@@ -9,6 +9,7 @@ from mdiff.diffing.result import Change, Impact
 from mdiff.graph import Array
 from mdiff.graph.dtypes import FLOATS
 
+WHERE = ("here", "there")  # A and B
 MARGIN = 1.5  # converters may round twice
 NOISE = 2e-6  # relative: what folding constants in single precision, or printing six digits, leaves
 HALF_MAX = FLOATS["float16"][2]
@@ -35,6 +36,10 @@ def plain(value: Any) -> Any:
 
 def differing(field: str, a: Any, b: Any, impact: Impact = Impact.BEHAVIOR, hazard: str = "") -> Change:
     return Change(field, plain(a), plain(b), impact, f"{field} is {show(a)} here and {show(b)} there", hazard=hazard)
+
+
+def one_sided(field: str, value: Any, side: int, impact: Impact, text: str) -> Change:
+    return Change(field, None if side else value, value if side else None, impact, text)
 
 
 def saturated(wide: Array, narrow: Array, dtype: str) -> Array:

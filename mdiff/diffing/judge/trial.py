@@ -128,7 +128,8 @@ def _read_off(x: Array, y: Array) -> Layout:
     def source(position: int) -> int:
         return int(abs(x - y[position]).argmin())
 
-    axes, done = [], 1  # as (stride in x, size), the innermost of y first
+    axes: list[tuple[int, int]] = []  # as (stride in x, size), the innermost of y first
+    done = 1
     while done < y.size and len(axes) < 8:
         stride, room = source(done), y.size // done
         sizes = (n for n in range(2, min(room, 1 << 16) + 1) if room % n == 0)
@@ -199,7 +200,7 @@ class _Run:
         elif operand.recipe:
             call, port = operand.recipe
             if call not in self._known:
-                self._known[call] = evaluate(call, [o and self.value(o) for o in call.operands])
+                self._known[call] = evaluate(call, [self.value(o) if o else None for o in call.operands])
             values = self._known[call][port]
         elif operand.previous:
             values = arrange(self.value(operand.previous), operand.move, operand.shape)

@@ -111,7 +111,7 @@ def _weigh(
     name, axis = pair.name, pair.channel_axis
     if any(values.dtype.kind not in "fiub" for values in arrays) or 0 in (a.size, b.size):
         same = arrays[0].tolist() == arrays[1].tolist()
-        return EQUAL if same else Outcome((differing(name, *(values.ravel()[:13].tolist() for values in arrays)),))
+        return EQUAL if same else Outcome((_listed(name, arrays),))
     if a.size == b.size == 1 and (a.dtype in FLOATS or b.dtype in FLOATS):
         x, y = float(arrays[0].item()) * scale, float(arrays[1].item())
         known = sum(float(s.item()) for t in (a, b) if (s := t.slack()) is not None) / (max(abs(x), abs(y)) or 1)
@@ -166,7 +166,7 @@ def _rounded(name: str, a: Tensor, b: Tensor, distance: Distance) -> tuple[Chang
 def _changed(pair: WeightPair, a: Tensor, b: Tensor, arrays: tuple[Array, Array], distance: Distance) -> Change:
     name, error, count = pair.name, distance.error, distance.beyond
     if max(a.size, b.size) <= 8:
-        return differing(name, *(values.ravel().tolist() for values in arrays))._replace(error=error)
+        return _listed(name, arrays)._replace(error=error)
     channels, hazard = np.flatnonzero(distance.beyond_by_channel), ""
     where = f", all in channel {channels[0]}" if len(channels) == 1 < len(distance.beyond_by_channel) else ""
     if count and distance.clamped == count and (count > 1 or USUAL_CLAMP in map(abs, distance.example)):
@@ -180,6 +180,10 @@ def _changed(pair: WeightPair, a: Tensor, b: Tensor, arrays: tuple[Array, Array]
         figures = f"largest error {show(error.largest, 3)}, cosine {show(error.cosine, 4)}"
         text = f"{name} differs in {count:,} of {distance.size:,} values{where} ({figures})"
     return Change(name, repr(a), repr(b), Impact.BEHAVIOR, text, error, hazard)
+
+
+def _listed(name: str, arrays: tuple[Array, Array]) -> Change:
+    return differing(name, arrays[0].ravel()[:13].tolist(), arrays[1].ravel()[:13].tolist())
 
 
 def _is_transposed(a: Tensor, b: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """Each op's normal form. A form that lacks a shape or a setting raises, and the op is then compared as it stands."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -138,7 +139,7 @@ def _part(e: Emitter, x: Operand, axis: int, kept: range) -> Operand:
 
 def _split(e: Emitter, call: Traced) -> Sequence[Operand]:
     ends = np.cumsum([0, *geometry.split_sizes(call)]).tolist()
-    return [_part(e, call[0], call.axis(), range(start, end)) for start, end in zip(ends, ends[1:])]
+    return [_part(e, call[0], call.axis(), range(start, end)) for start, end in pairwise(ends)]
 
 
 def _gather(e: Emitter, call: Traced) -> Sequence[Operand]:

@@ -53,7 +53,7 @@ def part_merged_weights(a: Net, b: Net) -> Iterator[Net]:
     Yields each net that it has changed.
     """
     merged = [{step: step.constant(1) for step in net.steps if _is_merged(step)} for net in (a, b)]
-    for net, mine, theirs in ((a, *merged), (b, *merged[::-1])):
+    for net, mine, theirs in zip((a, b), merged, reversed(merged)):
         shared = {weight.shape for weight in theirs.values() if weight}
         parted = [_part(net, step, weight) for step, weight in mine.items() if weight and weight.shape not in shared]
         if any(parted):

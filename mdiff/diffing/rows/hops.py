@@ -7,7 +7,7 @@ from itertools import groupby
 from mdiff.diffing.arithmetic.layout import IDENTITY, Layout, compose
 from mdiff.diffing.judge.finding import Finding
 from mdiff.diffing.judge.hazards import real_range
-from mdiff.diffing.judge.scalars import differing, show
+from mdiff.diffing.judge.scalars import WHERE, differing, one_sided, show
 from mdiff.diffing.normalise.steps import Edge
 from mdiff.diffing.result import Change, Impact
 from mdiff.diffing.rows.groups import Group, Groups
@@ -64,8 +64,8 @@ def _lined_up(ours: list[Hops], theirs: list[Hops], by_shape: bool = True) -> It
     if list(map(_kind, ours)) == list(map(_kind, theirs)):
         yield from zip(ours, theirs)
         return
-    keys = ([(_kind(hops), by_shape and hops[-1].shape) for hops in side] for side in (ours, theirs))
-    for tag, i, end_i, j, end_j in SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
+    left, right = ([(_kind(hops), by_shape and hops[-1].shape) for hops in side] for side in (ours, theirs))
+    for tag, i, end_i, j, end_j in SequenceMatcher(None, left, right, autojunk=False).get_opcodes():
         if tag == "equal":
             yield from zip(ours[i:end_i], theirs[j:end_j])
         elif by_shape:
@@ -103,7 +103,7 @@ def _changes(ours: Hops, theirs: Hops) -> Iterator[Change]:
         elif _move(ours) != _move(theirs):
             yield differing("perm", _perm(x), _perm(y), Impact.LAYOUT)
     elif not any(encodings):
-        yield _alone(ours or theirs, "here" if ours else "there")
+        yield _alone(ours or theirs, 0 if ours else 1)
 
 
 def _perm(hop: Edge) -> object:
@@ -111,7 +111,7 @@ def _perm(hop: Edge) -> object:
     return next(filter(None, stated), None) or [perm for _, perm in hop.move]
 
 
-def _alone(hops: Hops, where: str) -> Change:
+def _alone(hops: Hops, side: int) -> Change:
     kind, after, before = _kind(hops), hops[-1], hops[0].previous or hops[0]
     if kind in ("Reshape", "Transpose"):
         what, impact = f"{kind.lower()}d from {list(before.shape)} to {list(after.shape)}", Impact.LAYOUT
@@ -119,8 +119,7 @@ def _alone(hops: Hops, where: str) -> Change:
         what, impact = "a step that changes nothing", Impact.NONE
     else:
         what, impact = f"cast from {before.dtype} to {after.dtype}", Impact.PRECISION
-    sides = (kind, None) if where == "here" else (None, kind)
-    return Change("step", *sides, impact, f"only {where}: {what}")
+    return one_sided("step", kind, side, impact, f"only {WHERE[side]}: {what}")
 
 
 def _pass_blame(groups: Groups, finding: Finding, edges: tuple[Edge, Edge]) -> None:

@@ -15,7 +15,7 @@ _POSITION = attrgetter("position")
 
 def place(groups: Groups) -> list[Group]:
     """In A's order, with what only B has after its producers."""
-    ours, theirs = groups.nets
+    ours = groups.nets[0]
     for index, node in enumerate(ours.nodes):
         if group := groups.owners[0].get(node):
             group.position = (index, 0)
