@@ -68,6 +68,8 @@ def parse(argv: Sequence[str]) -> Arguments:
     options, from_git = _split_git_call(list(argv))
     parser = _parser()
     arguments = parser.parse_intermixed_args(_attach_queries(options), Arguments())
+    if arguments.json == "/dev/stdout":  # or a log that it is redirected to would be replaced
+        arguments.json = "-"
     if from_git:
         arguments.git_paths = from_git[0], from_git[7 if len(from_git) == 9 else 0]
         arguments.models = [from_git[1], from_git[4]]

@@ -79,7 +79,8 @@ def _on_group(group: list[Row]) -> Item:
     details = [*(text for text in texts if text not in row.hazards), *(f"hazard: {text}" for text in row.hazards)]
     details += row.chain
     if len(group) == 1 and row.b and row.layer:
-        details.append(f"at {node_name(row.b[-1])} there")
+        if not row.a or node_name(row.a[-1]) != node_name(row.b[-1]):
+            details.append(f"at {node_name(row.b[-1])} there")
     elif places := _varying([_place(member) for member in group]):
         figures = any(change.error and change.text in texts for change in row.changes)
         details.append(f"in {some_of(places, _MOST_PLACES)}{'; the figures are those of the first' if figures else ''}")

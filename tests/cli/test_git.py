@@ -45,7 +45,7 @@ def repository(folder, monkeypatch):
 
 
 def test_git_diff_reports_each_file_whatever_became_of_the_one_before():
-    output(recipe("diff.mdiff.command"))
+    output(recipe("config diff.mdiff.command"))
     Path("broken.onnx").write_text("<html>")
     save("new=1.onnx", count=1)
     done = shell("git add broken.onnx new=1.onnx; git diff HEAD")
@@ -56,11 +56,15 @@ def test_git_diff_reports_each_file_whatever_became_of_the_one_before():
 
 
 def test_git_diff_follows_a_rename_and_a_deletion():
-    output(recipe("diff.mdiff.command"))
+    output(recipe("config diff.mdiff.command"))
     renamed = output("git add model.onnx; git mv model.onnx moved.onnx; git diff -M HEAD")
     assert renamed.startswith("Results differ: 1 behavior\n  here   model.onnx ")
     assert "there  moved.onnx " in renamed
     assert output("git rm -qf moved.onnx; git diff HEAD").startswith("Deleted model.onnx: ONNX 17, 12 nodes")
+
+
+def test_the_alias_reports_without_a_lasting_setting():
+    assert output(recipe("alias.mdiff")).startswith("Results differ: 1 behavior")
 
 
 def test_textconv_shows_the_edited_line():
@@ -83,6 +87,6 @@ def test_a_package_is_compared_whole():
     whole = shell(recipe("git archive"))
     assert whole.stdout.startswith("Results differ: 1 behavior")
     assert "Not compared" not in whole.stdout
-    inner = output(recipe("diff.mdiff.command") + "git diff -- '*.mlmodel'")
+    inner = output(recipe("config diff.mdiff.command") + "git diff -- '*.mlmodel'")
     assert inner.startswith("Results differ: 1 behavior")
     assert "Not compared" in inner
