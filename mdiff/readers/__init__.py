@@ -46,7 +46,7 @@ _BY_TEXT = {
     r'"comparisons"\s*:': "an mdiff export, not a model; pass the models, and give the export to --accept",
     r'"(lineage_events|total_onnx_node_outputs|resolved_tflite_tensor_name)"\s*:': "lineage",
     r"DLC info (of|for):|\bId\W{1,80}Name\W{1,999}Type\W{1,999}Inputs\b": "dlc",
-    r'\bprogram\s*\(\s*\d+\.\d+\s*\)|"model\.espresso\.weights"': "coreml",
+    r'\bprogram\s*\(\s*\d+\.\d+\s*\)\s*([\[{]|\Z)|"model\.espresso\.weights"': "coreml",
     r"\A\s*\Z": "the file is empty",
 }
 _HEAD_BYTES = 1 << 18
@@ -89,7 +89,7 @@ def _identify(path: Path) -> str:
     for magic, found in _BY_MAGIC.items():
         if re.match(magic, head, re.DOTALL):
             return found
-    if head.startswith(b"PK"):
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _identify_zip(path)
     if head.startswith(_PROTOBUF_STARTS):
         return _identify_protobuf(path)

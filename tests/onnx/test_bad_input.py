@@ -65,7 +65,7 @@ REFUSED = {
         "CUDAExecutionProvider\n    unchanged\n".encode("utf-16"),
     ],
     "an mdiff export": [b'{"schema_version": 1, "models": [], "comparisons": []}'],
-    "not a format that mdiff reads": [b"hello", b'{"a": 1}', bytes(range(128, 256))[::-1]],
+    "not a format that mdiff reads": [b"PKG notes on program(1.0) files", b'{"a": 1}', bytes(range(128, 256))[::-1]],
     "cut short": [SOURCE[:5], SOURCE[:3], SOURCE[:40000], SOURCE[:-4], zipped("a.mlmodel")[:-9]],
     "corrupt": [SOURCE[:30] + b"\xff" * 64 + SOURCE[94:]],
     "has a cycle": [model_of([node("Relu", ["y"], ["a"]), node("Relu", ["a"], ["y"])])],

@@ -60,6 +60,7 @@ FUSED = [
 ATTENDING = [
     case("Attention", X, *PROJECTION, num_heads=2),
     case("Attention", X, *PROJECTION, KEPT, num_heads=2, scale=0.3, mask_filter_value=-2.0),
+    case("Attention", X, *PROJECTION, KEPT, num_heads=2, mask_filter_value=-np.inf),
     case("Attention", X, *PROJECTION, KEPT.sum(1, i32), None, floats(2, 2, 3, 3), num_heads=2),
     case("Attention", X, *PROJECTION, np.tril(np.ones((2, 3, 3), i32)), num_heads=2, qkv_hidden_sizes=[6, 6, 12]),
     case("Attention", X, *PROJECTION, None, floats(2, 2, 2, 5, 4), num_heads=2, unidirectional=1, outputs=("y", "kv")),
@@ -209,7 +210,7 @@ def test_a_fully_optimised_model_computes_the_same(name, tmp_path):
 def test_blocked_channels_lose_their_padding(tmp_path):
     node = helper.make_node
     nodes = [
-        node("Conv", ["x", "stem"], ["a"]),
+        node("Conv", ["x", "stem", "zeros"], ["a"]),
         node("Conv", ["a", "depthwise", "bias"], ["b"], group=20),
         node("GlobalAveragePool", ["b"], ["c"]),
         node("Add", ["b", "c"], ["d"]),
@@ -220,6 +221,7 @@ def test_blocked_channels_lose_their_padding(tmp_path):
     ]
     weights = {"stem": floats(20, 3, 1, 1), "depthwise": floats(20, 1, 3, 3), "wide": floats(32, 20, 1, 2)}
     weights |= {"grouped": floats(32, 16, 1, 1), "bias": floats(20), "scales": f32([1, 1, 2, 2])}
+    weights["zeros"] = np.zeros(20, f32)
     feeds = {"x": floats(1, 3, 6, 5) / 99}
     model = optimised(model_of(nodes, feeds, weights), tmp_path)
     assert_translated(model, feeds, atol=1e-3)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from math import isinf
 from typing import Any
 
 from mdiff.graph import Untranslatable, dtypes
@@ -53,7 +54,11 @@ def _padding_bias(call: Call, mask: str, bias: str, keys: str, past_keys: str) -
     else:
         axes = call.ints({2: [1, 2], 3: [1]}[rank])
         kept = call.op("Cast", call.op("Unsqueeze", mask, axes), to=dtypes.CODES["bool"])
-    return call.add(call.op("Where", kept, call.like(0, like), call.like(filtered, like)), bias)
+    if isinf(filtered) or not call.value(like).dtype:
+        return call.add(call.op("Where", kept, call.like(0, like), call.like(filtered, like)), bias)
+    # (1 - mask) * filtered, as exporters spell it
+    dropped = call.op("Sub", call.like(1, like), call.op("Cast", kept, to=dtypes.CODES[call.value(like).dtype]))
+    return call.add(call.scaled(dropped, filtered, like), bias)
 
 
 def _self_attention(call: Call, x: str, weights: str, bias: str, mask: str, past: str, scores: str) -> Sequence[str]:

@@ -26,10 +26,10 @@ def _block_width() -> int:
         return 0
 
 
-def _in_use(channels: int, last_block: Array) -> int:
-    """Padding shows only as zeros at the end of the last block, whose channels are the last axis here."""
-    used = np.flatnonzero(last_block.reshape(-1, last_block.shape[-1]).any(axis=0))
-    return channels - last_block.shape[-1] + int(used[-1]) + 1 if used.size else channels
+def _padding(*last_blocks: Array) -> int:
+    """Padding shows only as channels at the end that are zero in every operand. Channels are the last axis here."""
+    used = np.any([block.reshape(-1, block.shape[-1]).any(axis=0) for block in last_blocks], axis=0)
+    return int(used[::-1].argmax())
 
 
 def _conv(call: Call) -> str:
@@ -43,11 +43,9 @@ def _conv(call: Call) -> str:
     def blocks() -> Array:
         return stored.array().reshape(outputs // block, inputs // inner, *kernel, inner, block)
 
-    kept_outputs = _in_use(outputs, blocks()[-1])
-    if bias:
-        kept_outputs = max(kept_outputs, _in_use(outputs, call.builder.array(bias)[-block:]))
-        bias = call.op("Slice", bias, call.ints([0]), call.ints([kept_outputs]))
-    kept_inputs = _in_use(inputs, blocks()[:, -1].swapaxes(-1, -2))
+    kept_outputs = outputs - _padding(blocks()[-1], call.builder.array(bias)[-block:] if bias else np.zeros(block))
+    kept_inputs = inputs - _padding(blocks()[:, -1].swapaxes(-1, -2))
+    bias = bias and call.op("Slice", bias, call.ints([0]), call.ints([kept_outputs]))
 
     def plain() -> Array:
         return blocks().transpose(0, 5, 1, 4, 2, 3).reshape(stored.shape)[:kept_outputs, :kept_inputs]

@@ -85,7 +85,7 @@ class _Instance:
         self._attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *call.attribute)}
 
     def rename(self, name: str) -> str:
-        return str(self._names.get(name, f"{self._prefix}/{name}"))
+        return str(self._names.get(name, f"{self._prefix}::{name}"))
 
     def adapt(self, node: Any) -> None:
         node.input[:] = map(self.rename, node.input[:])
