@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mdiff.diffing.result import Comparison, Diff
-from mdiff.graph import Model
+from mdiff.graph import Graph, Model, Node
 from mdiff.graph.footprint import graphs_of
 from mdiff.reports.digests import digest, tensor_digest
-from mdiff.reports.wording import about, name_of, nodes_of, signature, verdict
+from mdiff.reports.wording import about, name_of, signature, verdict
 from mdiff.text import visible
 
 _UNSTAMPED = "unstamped"
@@ -55,25 +55,27 @@ def _deltas(before: Counter[str], after: Counter[str]) -> list[str]:
 
 
 def _census(model: Model, weights: bool) -> Census:
-    totals = f"{about(model)}, weights {_weights_digest(model) if weights else 'not read'}"
-    return Census(Counter(map(signature, nodes_of(model))), totals, _stamps(model))
+    graphs = list(graphs_of(model))
+    signatures = {node: signature(node) for graph in graphs for node in graph.nodes}
+    totals = f"{about(model)}, weights {_weights_digest(graphs) if weights else 'not read'}"
+    return Census(Counter(signatures.values()), totals, _stamps(graphs, signatures))
 
 
-def _weights_digest(model: Model) -> str:
-    tensors = [tensor for graph in graphs_of(model) for tensor in graph.constants.values()]
-    if any(tensor.absent for tensor in tensors) or not model.graphs:
+def _weights_digest(graphs: list[Graph]) -> str:
+    tensors = [tensor for graph in graphs for tensor in graph.constants.values()]
+    if not graphs or any(tensor.absent for tensor in tensors):
         return "absent"
     return digest(sorted(set(map(tensor_digest, tensors))), 12)
 
 
-def _stamps(model: Model) -> list[str]:
+def _stamps(graphs: list[Graph], signatures: dict[Node, str]) -> list[str]:
     """Each node counts with its settings and with what feeds it, so swapped operands change the digest."""
-    nodes = nodes_of(model)
-    origins = {name: repr(tensor) for graph in graphs_of(model) for name, tensor in graph.constants.items()}
-    origins |= {name: f"{node.op}.{index}" for node in nodes for index, name in enumerate(node.outputs) if name}
+    origins = {name: repr(tensor) for graph in graphs for name, tensor in graph.constants.items()}
+    origins |= {name: f"{node.op}.{index}" for node in signatures for index, name in enumerate(node.outputs)}
+    origins[""] = "omitted"
     buckets = defaultdict(list)
-    for node in nodes:
-        operands = ",".join(origins.get(name, "input" if name else "_") for name in node.inputs)
-        buckets[", ".join(node.stamps) or _UNSTAMPED].append(f"{signature(node)}({operands})")
+    for node, text in signatures.items():
+        operands = ",".join([origins.get(name, "input") for name in node.inputs])
+        buckets[", ".join(node.stamps) or _UNSTAMPED].append(f"{text}({operands})")
     order = sorted(buckets, key=lambda stamp: (stamp == _UNSTAMPED, stamp))
     return [f"{stamp} x{len(buckets[stamp])} {digest(sorted(buckets[stamp]), 8)}" for stamp in order]

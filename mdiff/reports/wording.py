@@ -49,13 +49,10 @@ def name_of(model: Model) -> str:
     return model.label or model.path
 
 
-def nodes_of(model: Model) -> list[Node]:
-    return [node for graph in model.graphs.values() for node in graph.walk()]
-
-
 def about(model: Model) -> str:
-    size = counted(len(model.lineage.records), "record") if model.lineage else counted(len(nodes_of(model)), "node")
-    return f"{model.description}, {size}"
+    if model.lineage:
+        return f"{model.description}, {counted(len(model.lineage.records), 'record')}"
+    return f"{model.description}, {counted(sum(1 for graph in model.graphs.values() for _ in graph.walk()), 'node')}"
 
 
 def ops_of(row: Row) -> str:
