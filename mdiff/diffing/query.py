@@ -143,7 +143,7 @@ def plain_name(name: str) -> str:
 
 
 def _words(row: Row) -> list[str]:
-    words = [row.layer, *row.kinds, *row.hazards]
+    words = [row.layer, *row.kinds, *row.hazards, *row.chain]
     for node in (*row.a, *row.b):
         words += (node.name, node.op, *node.outputs)
     words += [change.text for change in row.changes]

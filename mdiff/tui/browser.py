@@ -27,6 +27,7 @@ class Browser(Layout):
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self.exporter = sharing.Exporter(self.app, view)
+        self._before_typing = 0
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if self.typing:
@@ -46,7 +47,7 @@ class Browser(Layout):
 
     def action_cycle(self, step: int) -> None:
         panes = [self.rows, self.layer_tree, self.detail]
-        self.zoomed, self.layer_tree.display = False, True
+        self.detail.zoomed, self.layer_tree.display = False, True
         self.set_focus(self.rows if self.typing else panes[(panes.index(self.pane) + step) % len(panes)])
         self.sync()
 
@@ -97,18 +98,21 @@ class Browser(Layout):
         elif view.row and (body := view.target.outline.body(view.position)):
             view.enter(self._subject(), body)
         elif view.row:
-            self.zoomed = not self.zoomed
+            self.detail.zoomed = not self.detail.zoomed
             self.upper.display = True
-            self.set_focus(self.detail if self.zoomed else self.rows)
+            self.set_focus(self.detail if self.detail.zoomed else self.rows)
         self.sync()
 
     def action_leave(self) -> None:
         """One level at a time, the latest first."""
-        if self.typing or (self.focused is self.rows and self.view.query):
+        if self.typing:
+            self.view.position = self._before_typing
+            self.view.filter("")
+        elif self.focused is self.rows and self.view.query:
             self.view.filter("")
         elif self.focused is self.rows and self.view.scopes:
             self.view.leave()
-        self.zoomed, self.upper.display = False, True
+        self.detail.zoomed, self.upper.display = False, True
         self.set_focus(self.rows)
         self.sync()
 
@@ -121,7 +125,8 @@ class Browser(Layout):
     # What is listed
 
     def action_filter(self) -> None:
-        self.zoomed, self.filter_bar.display = False, True
+        self.detail.zoomed, self.filter_bar.display = False, True
+        self._before_typing = self.view.position
         self.set_focus(self.input)
         self.input.cursor_position = len(self.input.value)
         self.sync()

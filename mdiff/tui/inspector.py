@@ -27,7 +27,7 @@ class Inspector(Page, can_focus=True):
     def __init__(self, view: View) -> None:
         super().__init__(self._lay_out, "detail", title="")
         self.view = view
-        self.with_neighbours = False
+        self.with_neighbours = self.zoomed = False
         self.profiles: dict[WeightPair, Profile | str] = {}
         self._subject: Row | Layer | None = None
 
@@ -56,7 +56,7 @@ class Inspector(Page, can_focus=True):
         facts += [f"matched by {subject.matched_by}"] * bool(subject.matched_by)
         name = name_of(principal(subject, nodes)) if nodes else "Interface"
         self.title = " · ".join([clip(name, max(width - len(" · ".join(facts)) - 6, 16)), *facts])
-        lines = detail.draw(view.target, subject, self.profiles, width)
+        lines = detail.draw(view.target, subject, self.profiles, width, roomy=self.zoomed)
         drawing = neighbours.draw(view.target, view.position, width) if self.with_neighbours else []
         return lines + ([[], heading("Neighbours"), *drawing] if drawing else [])
 

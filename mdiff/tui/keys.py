@@ -57,7 +57,7 @@ GROUPS = {
         _key("s", "sort", "Sort by impact or by cost"),
     ],
     "Targets": [
-        _key("t", "target(1)", "Next target, at the same layer", "target"),
+        _key("t", "target(1)", "Next target, same layer; also 1 to 9", "target"),
         _key("T", "target(-1)", "Previous target"),
         _key("m", "matrix", "Matrix of ops by target"),
         _key("v", "across", "This row or layer in every target"),

@@ -29,7 +29,6 @@ class Layout(Screen[None]):
         self.view = view
         self.activity: Line = []
         self.failure = self.filter_error = ""
-        self.zoomed = False
         self.header = Page(lambda width: header.draw(view, self.activity, self.failure, width), "header")
         self.rows = RowList(view, self.sync, self.action_enter)
         self.layer_tree = LayerTree(view, self.sync, self.action_enter)
@@ -38,14 +37,16 @@ class Layout(Screen[None]):
         self.input = Field(view.query)
         self.hint = Page(self._hint, "hint")
         self.upper = Horizontal(self.layer_tree, self.rows, id="upper")
-        self.filter_bar = Horizontal(Static("/ "), self.input, self.hint, id="filter-bar")
+        self.filter_bar = Horizontal(Static("/ "), self.input, id="filter-bar")
+        self.footer = Footer(show_command_palette=False)
 
     def compose(self) -> ComposeResult:
         yield self.header
         yield self.upper
         yield Horizontal(self.detail, self.neighbours, id="lower")
         yield self.filter_bar
-        yield Footer(show_command_palette=False)
+        yield self.hint
+        yield self.footer
 
     @property
     def pane(self) -> Pane:
@@ -69,10 +70,12 @@ class Layout(Screen[None]):
         else:
             self.input.value, self.filter_error = self.view.query, ""
         wide = self.size.width >= _WIDE
-        self.upper.display = not self.zoomed
+        self.upper.display = not self.detail.zoomed
         self.layer_tree.display = wide or self.focused is self.layer_tree
-        self.neighbours.display, self.detail.with_neighbours = wide, not wide
+        self.neighbours.display = wide and not self.detail.zoomed
+        self.detail.with_neighbours = not self.neighbours.display
         self.filter_bar.display = self.typing or bool(self.view.query)
+        self.hint.display, self.footer.display = self.typing, not self.typing
         self.rows.sync()
         self.layer_tree.sync()
         self.detail.show(self.chosen_layer)
@@ -100,18 +103,21 @@ class Layout(Screen[None]):
             self.sync()
 
     def apply_filter(self) -> None:
-        """While a query is bad or half typed, the list stays as it was."""
-        try:
-            if self.input.value.strip() != self.view.query:
-                self.view.filter(self.input.value)
-            self.filter_error = ""
-        except MdiffError as error:
-            self.filter_error = str(error).removeprefix("filter: ")
+        """While the last term is bad or half typed, those before it apply."""
+        typed, self.filter_error = self.input.value.strip(), ""
+        for query in (typed, typed.rpartition(" ")[0]):
+            try:
+                if query != self.view.query:
+                    self.view.filter(query)
+                return
+            except MdiffError as error:
+                self.filter_error = self.filter_error or str(error).removeprefix("filter: ")
 
     def _hint(self, width: int) -> list[Line]:
         if self.filter_error:
             return [[(self.filter_error, "hazard")]]
-        return [[(_FILTER_HINT if self.typing else "esc clears", "muted")]]
+        keys = [("enter", "accent bold"), (" keep  ", ""), ("esc", "accent bold"), (" clear   ", "")]
+        return [[*keys, (_FILTER_HINT, "muted")]]
 
     def _neighbours(self, width: int) -> list[Line]:
         view = self.view

@@ -46,13 +46,13 @@ class RowList(Menu):
         self.follow(always=rearranged)
 
     def click_at(self, x: int, y: int, clicks: int) -> None:
-        order, height = self.view.listing.order, self.height
         if x < self.width - rows.STRIP:
             super().click_at(x, y, clicks)
             return
-        first = y * len(order) // height
-        self.view.go_to_worst(order[first : max((y + 1) * len(order) // height, first + 1)].tolist())
-        self.changed()
+        edges = rows.stretches(self.view, self.height)[y : y + 2]
+        if len(edges) == 2:
+            self.view.go_to_worst(self.view.listing.order[slice(*edges)].tolist())
+            self.changed()
 
     def _moved(self) -> None:
         self.view.go_to_line(self.cursor)

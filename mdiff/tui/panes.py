@@ -157,17 +157,17 @@ class Menu(Pane, can_focus=True):
 
     def move(self, lines: int) -> None:
         self.cursor = max(min(self.cursor + lines, self.count - 1), 0)
-        self._followed = (-1, 0)
+        self._followed = (-1, self.height)
         self.moved()
 
     def follow(self, *, always: bool = False) -> None:
         """Bring a moved cursor into sight: by a step if it is near, and to the middle after a jump."""
         height = self.height
         if always or self._followed != (self.cursor, height):  # what the wheel has scrolled to stays, for a click
-            self._followed = (self.cursor, height)
+            first, self._followed = not self._followed[1], (self.cursor, height)
             margin = min(self.MARGIN, (height - 1) // 2)
             nudged = min(max(self.top, self.cursor + margin + 1 - height), self.cursor - margin)
-            self.top = nudged if abs(nudged - self.top) <= margin + 1 else self.cursor - height // 2
+            self.top = nudged if abs(nudged - self.top) <= margin + 1 and not first else self.cursor - height // 2
         self.repaint()
 
     def on_resize(self) -> None:

@@ -31,6 +31,14 @@ async def test_a_bad_filter_says_why_and_stays_open():
         assert "of 24 matching" in user.sees("rows")
 
 
+async def test_a_filter_that_is_given_up_leaves_the_place_as_it_was():
+    async with browsing() as user:
+        await user.press("/", *"softmax_9 op:")
+        assert "1 of 1 matching" in user.sees("rows")
+        await user.press("escape")
+        assert "norm_2" in user.on
+
+
 async def test_the_filter_from_the_command_line_is_in_force():
     async with browsing(query="hazard") as user:
         assert "softmax_4" in user.on

@@ -34,8 +34,8 @@ class Attribute(NamedTuple):
     default: bool
 
 
-def draw(target: Target, row: Row, profiles: Profiles, width: int) -> list[Line]:
-    sides = Sides(target, width)
+def draw(target: Target, row: Row, profiles: Profiles, width: int, *, roomy: bool) -> list[Line]:
+    sides = Sides(target, width, whole_names=roomy)
     lines = [] if target.alone else [part for line in _sentences(target, row) for part in wrap(line, width, 2)]
     weights = [line for pair in weights_of(row) for line in _weight(sides, row, pair, profiles.get(pair))]
     settings = [*_settings(sides, row), *_tensors(sides, row)]
@@ -64,11 +64,22 @@ def headline(target: Target, row: Row) -> str:
 
 
 def _findings(target: Target, row: Row) -> list[tuple[Level, str]]:
-    found = [(OF_IMPACT[change.impact], change.text) for change in row.changes]
+    alike: dict[tuple[Impact, str], list[Change]] = {}
+    for change in row.changes:
+        alike.setdefault((change.impact, change.text.removeprefix(change.field)), []).append(change)
+    found = [(OF_IMPACT[impact], _together(changes, rest)) for (impact, rest), changes in alike.items()]
     found += [(Level.HAZARD, hazard) for hazard in row.hazards]
     if not row.changes:
         found.append((OF_IMPACT[row.impact], _WITHOUT_CHANGES[row.status].format(*target.names)))
     return sorted(dict.fromkeys(found), key=lambda finding: -finding[0])
+
+
+def _together(changes: list[Change], rest: str) -> str:
+    """One sentence for changes that say the same of different fields."""
+    fields = dict.fromkeys(change.field for change in changes)
+    if len(fields) == 1 or rest == changes[0].text:
+        return changes[0].text
+    return f"{', '.join(fields)}: each{rest}"
 
 
 def _sentences(target: Target, row: Row) -> Iterator[Line]:
@@ -93,7 +104,7 @@ def _settings(sides: Sides, row: Row) -> Iterator[Line]:
         found.append((keys[0], a, b, changes.pop(fields[0]) if a and b and fields else None))
     for field, change in changes.items():
         a, b = (Attribute(field, words.setting(side), False) for side in (change.a, change.b))
-        found += [(field, a, b, change)] * bool(a.text or b.text)
+        found += [(field, a, b, change)] * bool((a.text or b.text) and change.impact >= Impact.UNKNOWN)
     for label, a, b, cause in sorted(found, key=lambda line: -line[3].impact if line[3] else 1)[:_MOST]:
         level = OF_IMPACT[cause.impact] if cause else None
         role = "" if level is None else level.label + " bold underline" * (level >= Level.HAZARD)
@@ -165,7 +176,7 @@ def _weight(sides: Sides, row: Row, pair: WeightPair, profile: Profile | str | N
         worst = int(profile.errors.argmax())
         notes = [f"{profile.errors[worst]:.3g} at channel {worst} of {len(profile.errors)}"]
         if change and change.error:
-            notes.append(f"relative {change.error.relative:.3g}, cosine {change.error.cosine:.6g}")
+            notes.append(f"relative {change.error.relative:.2g}, cosine {change.error.cosine:.4g}")
         plot = plots.by_channel(profile.errors, sides.width, level.label if level else "accent")
         yield from sides.block("largest error", plot, [line for n in notes for line in wrap([(n, "")], sides.width)])
 

@@ -30,7 +30,8 @@ def draw(view: View, activity: Line, failure: str, width: int) -> list[Line]:
 def verdict(target: Target) -> Line:
     level = target.worst
     text = target.verdict + ", so far" * (level < Level.BEHAVIOR and target.comparison.weights_pending)
-    return [(f" {text} ", f"{level.label if level >= Level.HAZARD else 'added'} bold reverse")]
+    calm = "unknown" if target.comparison.unchecked or target.comparison.weights_pending else "added"
+    return [(f" {text} ", f"{level.label if level >= Level.HAZARD else calm} bold reverse")]
 
 
 def caveats(target: Target) -> list[Line]:
@@ -63,8 +64,10 @@ def _models(target: Target, width: int) -> Line:
         details = " · ".join([model.description, counted(target.sizes[side], "node")][:facts])
         return [(clip(target.names[side], (width - 12) // 2), "bold"), (f" {details}".rstrip(), "muted")]
 
-    models = filter(None, (target.comparison.a, target.comparison.b))
-    sides = list(enumerate(models))
+    a, b = target.comparison.a, target.comparison.b
+    if a is b:
+        return [*LOGO, (target.file, "bold"), (f" {a.description}", "muted")]
+    sides = list(enumerate(filter(None, (a, b))))
     lines = [[*LOGO, *join((about(m, side, facts) for side, m in sides), (" → ", "accent"))] for facts in (2, 1, 0)]
     return next((line for line in lines if width_of(line) <= width), lines[-1])
 

@@ -31,7 +31,7 @@ def tree_line(view: View, layer: Layer, expanded: bool, width: int) -> Line:
     counts = target.count(layer.positions)
     worst = next(iter(counts))
     if view.order in MEASURES:
-        note = [(words.amount(view.expense_of(layer), view.order), "accent")]
+        note = [(words.amount(view.expense_of(layer.positions), view.order), "accent")]
     elif target.alone:
         note = [(f"{len(layer.positions):,}", "muted")]
     else:

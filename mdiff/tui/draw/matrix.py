@@ -12,7 +12,7 @@ from mdiff.tui.draw.spans import GAP, Line, heading, table, wrap
 from mdiff.tui.state.target import Target
 
 _NAME = 36
-_COLUMN = 20
+_COLUMN = 24
 
 
 def draw(targets: Sequence[Target]) -> list[Line]:
@@ -40,7 +40,7 @@ def across(targets: Sequence[Target], origin: Target, positions: Sequence[int], 
     for number, target in enumerate(targets, 1):
         found = {at for row in rows for at in target.counterparts(row)}
         added = {at for reader in found for at in target.producers[reader] if not target.rows[at].a}
-        held = sorted(positions if target is origin else found | added)
+        held = sorted(found | added | set(positions if target is origin else ()))
         lines += [[], [(f"{number} ", "muted"), *heading(target.names[1]), GAP, *_counts(target, held)]]
         if not held:
             lines.append([GAP, ("nothing", "muted")])

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -13,27 +13,41 @@ from mdiff.reports.wording import node_name
 from mdiff.text import visible
 from mdiff.tui.state.target import Target
 
-_WORD = re.compile(r"[^\W_]+")
+_WORD = re.compile(r"([^\W\d_]+|\d+)")
 _GAPS = re.compile(r"[\W_]*…[\W_]*")
+_ENDING = re.compile(r"(?:[\W_][^\W_]+){2}$")  # the last two words
+_COMMON = 0.1  # the share of names from which an ending is a converter's habit: "_output_0", "_cast_fp16"
 _SAMPLE = 2000  # rows
-_LONGEST = 300
+_LONGEST = 200
 
 
 class Shortener:
-    """Leaves out the words that most names have, and numbers last of all."""
+    """Leaves out common endings, then the words that most names have, and numbers last of all."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Collection[str]) -> None:
         self._frequency = Counter(word for name in names for word in set(_WORD.findall(name)))
+        endings = Counter(ending for name in names for ending in _ENDING.findall(name[-40:]))
+        self._habits = [ending for ending, count in endings.items() if count > max(_COMMON * len(names), 2)]
         self.shorten = lru_cache(1024)(self._shorten)
 
     def _shorten(self, name: str, width: int) -> str:
         name = visible(clip(name, _LONGEST))
-        words = [word for word in _WORD.findall(name) if len(word) > 1 and not word.isdigit()]
-        for word in sorted(words, key=lambda word: -self._frequency[word])[:-1]:
-            if cell_len(name) <= width:
+        if cell_len(name) <= width:
+            return name
+        name = next((name.removesuffix(habit) + "…" for habit in self._habits if name.endswith(habit)), name)
+        parts = _WORD.split(name)  # words at the odd places
+
+        def without(dropped: Collection[int]) -> str:
+            return _GAPS.sub("…", "".join("…" if index in dropped else part for index, part in enumerate(parts)))
+
+        words = [index for index in range(1, len(parts), 2) if len(parts[index]) > 1 and not parts[index].isdigit()]
+        ranked = sorted(words, key=lambda index: (self._frequency[parts[index]], -index))
+        dropped = set(ranked[1:])
+        for index in ranked[1:]:
+            if cell_len(without(dropped - {index})) > width:
                 break
-            name = _GAPS.sub("…", re.sub(rf"(?<![^\W_]){word}(?![^\W_])", "…", name, count=1))
-        return clip(name, width)
+            dropped.remove(index)
+        return clip(without(dropped), width)
 
 
 def clip(text: str, width: int) -> str:
@@ -59,5 +73,6 @@ _shorteners: WeakKeyDictionary[Target, Shortener] = WeakKeyDictionary()
 def shorten(target: Target, name: str, width: int) -> str:
     if target not in _shorteners:
         sample = target.rows[:: len(target.rows) // _SAMPLE | 1]
-        _shorteners[target] = Shortener(name_of(node) for row in sample for node in (*row.a, *row.b))
+        nodes = [node for row in sample for node in (*row.a, *row.b)]
+        _shorteners[target] = Shortener([name for node in nodes for name in (name_of(node), *node.outputs[:1])])
     return _shorteners[target].shorten(name, width)

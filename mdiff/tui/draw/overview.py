@@ -13,8 +13,9 @@ _LONGEST_VALUE = 200
 
 
 def draw(target: Target, width: int) -> list[Line]:
-    comparison, sides = target.comparison, Sides(target, width)
+    comparison = target.comparison
     models = [comparison.a, *comparison.targets[:1]]
+    sides = Sides(target, width, labels=max([13, *(len(key) for m in models for key in m.provenance | m.metadata)]))
 
     def fact(label: str, texts: Sequence[str], differing: str = "") -> list[Line]:
         a, b, *_ = (*(text[:_LONGEST_VALUE] for text in texts), "")

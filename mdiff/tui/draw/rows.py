@@ -57,6 +57,8 @@ def subtitle(view: View) -> str:
     shown = len(view.listing.order)
     parts = [f"in {scope.title}" for scope in view.scopes[-1:]]
     parts += ["repeats grouped"] if view.grouped else [f"by {view.order}"] * (view.order != "graph")
+    if view.order in MEASURES and not view.grouped:
+        parts.append(f"{words.amount(view.expense_of(view.listing.order), view.order)} in all")
     place = f"{view.listing.starts[view.line] + 1:,} of {shown:,}" if shown else "0"
     return " · ".join([*parts, place + " matching" * bool(view.query)])
 
@@ -67,7 +69,7 @@ def brief(target: Target, position: int, width: int) -> Line:
     nodes = row.a or row.b
     if not nodes:
         return [words.sign(target.levels[position]), (f" {row.changes[0].field}", "")]
-    op = clip(words.ops(nodes), max(width // 2, 8))
+    op = _ops(row, nodes, max(width * 9 // 20, 8))
     name = shorten(target, name_of(principal(row, nodes)), width - cell_len(op) - 3)
     return [words.sign(target.levels[position]), (f" {op} ", ""), (name, "muted")]
 
@@ -82,8 +84,8 @@ def strip(view: View, top: int, height: int) -> list[Line]:
     listing = view.listing
     if not height:
         return []
-    firsts = np.arange(height) * len(listing.order) // height
-    lasts = np.maximum(np.append(firsts[1:], len(listing.order)) - 1, firsts)
+    edges = stretches(view, height)
+    firsts, lasts = edges[:-1], edges[1:] - 1
     worst = np.maximum.reduceat(view.target.levels[listing.order], firsts)
     start, end = listing.starts[[min(top, len(listing)), min(top + height, len(listing))]]
     here = listing.starts[view.line]
@@ -94,7 +96,14 @@ def strip(view: View, top: int, height: int) -> list[Line]:
             ("█", "accent") if first <= here <= last else ("┃" if first < end and last >= start else "│", "muted"),
         ]
         for first, last, level in zip(firsts.tolist(), lasts.tolist(), worst.tolist())
-    ]
+    ] + [Line()] * (height - len(firsts))
+
+
+def stretches(view: View, height: int) -> Array:
+    """The offsets at which the cells of the strip begin, and the end of the last."""
+    listed = len(view.listing.order)
+    cells = min(height, listed)
+    return np.arange(cells + 1) * listed // max(cells, 1)
 
 
 def _mark(view: View, positions: Array) -> Span:
@@ -115,7 +124,7 @@ def _side(view: View, positions: Array, side: int, width: int, role: str) -> Lin
     if not nodes:
         return fit([], width)
     name, note = name_of(principal(row, nodes)), ""
-    if len(positions) > 1:
+    if len(positions) > 1 and not (side and row.a):
         name = shared_layer([target.rows[at] for at in positions[[0, len(positions) // 2, -1]]]) or name
     if view.grouped:
         note = f"×{len(positions):,}".rjust(6) if len(positions) > 1 else " " * 6
@@ -140,9 +149,9 @@ def _side(view: View, positions: Array, side: int, width: int, role: str) -> Lin
 
 def _ops(row: Row, nodes: list[Node], width: int) -> str:
     spelled = words.ops(nodes)
-    if len(nodes) == 1 or len(spelled) <= width:
+    if len(spelled) <= width:
         return spelled
-    op, more = principal(row, nodes).op, f" +{len(nodes) - 1}"
+    op, more = principal(row, nodes).op, f" +{len(nodes) - 1}" * (len(nodes) > 1)
     return (op if len(op + more) <= width else op[: width - len(more) - 1] + "…") + more
 
 
@@ -155,8 +164,14 @@ def _interface(row: Row, side: int, width: int, role: str) -> Line:
 
 
 def _fold(target: Target, positions: Array, width: int) -> Line:
-    first, last = (target.outline.layers[at].split("/") for at in positions[[0, -1]])
-    depth = next((index for index, (a, b) in enumerate(zip(first, last)) if a != b), len(first))
-    ends = dict.fromkeys(filter(None, ("/".join(first[: depth + 1]), "/".join(last[depth : depth + 1]))))
-    left = [(counted(len(positions), "row"), "muted italic"), GAP, (" … ".join(ends), "muted italic")]
+    interface = int(np.searchsorted(positions, len(target.comparison.interface)))
+    ends = (_block_of(target.outline.layers[at]) for at in positions[[min(interface, len(positions) - 1), -1]])
+    span = " … ".join(clip(block, width // 4) for block in dict.fromkeys(ends) if block)
+    left = [(counted(len(positions), "row"), "muted italic"), GAP, (span, "muted italic")]
     return spread(left, [(" ", ""), *words.signs(target.count(positions))], width)
+
+
+def _block_of(layer: str) -> str:
+    """The first numbered part of a path, or else its last."""
+    parts = layer.split("/")
+    return next((part for part in parts if part[-1:].isdigit()), parts[-1])

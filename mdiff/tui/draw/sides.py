@@ -5,6 +5,8 @@ from difflib import SequenceMatcher
 from functools import partial
 from itertools import zip_longest
 
+from rich.cells import cell_len
+
 from mdiff.tui.draw import words
 from mdiff.tui.draw.names import clip, shorten
 from mdiff.tui.draw.spans import GAP, Line, fit, width_of, wrap
@@ -12,15 +14,16 @@ from mdiff.tui.state.levels import Level
 from mdiff.tui.state.target import Target
 
 _TOKEN = re.compile(r"[\w.+-]+|.")
-_SHORTEST_NAME = 6
+_SHORTEST_NAME = 14
 _TALLEST = 6  # lines of one value
 
 
 class Sides:
-    def __init__(self, target: Target, width: int) -> None:
+    def __init__(self, target: Target, width: int, *, labels: int = 0, whole_names: bool = False) -> None:
+        self._whole_names = whole_names
         self._shorten = partial(shorten, target)
         self.names = target.names[: 2 - target.alone]
-        self.label_width = min(max(width // 5, 15), 24)
+        self.label_width = min(max(width // 5, 15), 24) if not labels else min(labels + 2, width // 3)
         self.width = min((width - self.label_width) // len(self.names) - 2, 120 // len(self.names))
 
     def header(self) -> list[Line]:
@@ -30,11 +33,15 @@ class Sides:
         return self.block(label, wrap(a, self.width)[:_TALLEST], wrap(b or [], self.width)[:_TALLEST], level=level)
 
     def named(self, description: Line, name: str) -> list[Line]:
-        """The description in full, and as much of the name as fits after it."""
+        """The description in full, and the name: whole, or as much of it as fits on the same line."""
         *lines, last = wrap(description, self.width)
         gap = [GAP] * bool(width_of(last))
         room = self.width - width_of([*last, *gap])
-        return [*lines, [*last, *gap, (self._shorten(name, room), "muted")] if room >= _SHORTEST_NAME else last]
+        if cell_len(name) > room and self._whole_names:
+            return [*lines, *[last] * bool(gap), *wrap([(name, "muted")], self.width)[:_TALLEST]]
+        if room < min(cell_len(name), _SHORTEST_NAME):
+            return [*lines, last]
+        return [*lines, [*last, *gap, (self._shorten(name, room), "muted")]]
 
     def block(self, label: str, a: list[Line], b: list[Line], *, level: Level | None = None) -> list[Line]:
         label = clip(label, self.label_width - 2)

@@ -21,7 +21,11 @@ def sign(level: int) -> Span:
 
 def tally(counts: Mapping[Level, int]) -> Line:
     """The counts in words: "! 1 behavior  ≈ 64 precision"."""
-    return join([(f"{level.sign} {count:,} {level.label}", level.label)] for level, count in counts.items())
+    return join([(f"{level.sign} {_tallied(level, count)}", level.label)] for level, count in counts.items())
+
+
+def _tallied(level: Level, count: int) -> str:
+    return counted(count, level.label) if level is Level.HAZARD else f"{count:,} {level.label}"
 
 
 def signs(counts: Mapping[Level, int]) -> Line:

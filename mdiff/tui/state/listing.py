@@ -5,8 +5,8 @@ import numpy as np
 from mdiff.graph import Array
 
 _SHORTEST_FOLD = 4
-_CONTEXT = 24  # rows left open on each side, shared among all findings
-_LEAST_CONTEXT, _MOST_CONTEXT = 1, 12
+_CONTEXT = 24  # rows left open on each side, shared among all runs of findings
+_LEAST_CONTEXT, _MOST_CONTEXT = 2, 12
 
 
 class Listing:
@@ -52,10 +52,10 @@ class Listing:
 
 def fold(findings: Array) -> Array:
     """Bundles for the long runs between findings. The fewer the findings, the more is left open around each."""
-    count, offsets = int(findings.sum()), np.arange(len(findings))
+    count, offsets = np.count_nonzero(np.diff(findings.astype(int), prepend=0) > 0), np.arange(len(findings))
     if not count:
         return offsets
-    context = min(max(_CONTEXT // count, _LEAST_CONTEXT), _MOST_CONTEXT)
+    context = min(max(_CONTEXT // int(count), _LEAST_CONTEXT), _MOST_CONTEXT)
     near = np.convolve(findings, np.ones(2 * context + 1))[context:-context] > 0
     runs = np.cumsum(near | np.append(True, near[:-1]))
     firsts = np.searchsorted(runs, runs)

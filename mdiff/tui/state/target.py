@@ -33,7 +33,10 @@ class Target:
 
     def __init__(self, comparison: Comparison, names: Mapping[Model, str]) -> None:
         self.comparison = comparison
-        self.names = (names[comparison.a], " = ".join(names[model] for model in comparison.targets))
+        self.file = names[comparison.a]
+        self.names = (self.file, " = ".join(names[model] for model in comparison.targets))
+        if comparison.b is comparison.a:  # a lineage report is both sides of its own diff
+            self.names = ("source", "converted")
         self.rows = [*map(_interface_row, comparison.interface), *comparison.rows]
         self.levels = np.fromiter(map(level_of, self.rows), np.int8)
         self.outline = Outline(self.rows)

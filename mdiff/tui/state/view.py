@@ -70,12 +70,14 @@ class View:
     def row(self) -> Row | None:
         return self.target.rows[self.position] if self.listing else None
 
-    def expense_of(self, layer: Layer) -> float:
+    def expense_of(self, positions: Array | list[int]) -> float:
         """In the measure that the list is sorted by."""
-        return float(self._figures[layer.positions].sum())
+        return float(self._figures[positions].sum())
 
     def children_of(self, layer: Layer) -> list[Layer]:
-        return sorted(layer.children, key=self.expense_of, reverse=True) if self.order in MEASURES else layer.children
+        if self.order not in MEASURES:
+            return layer.children
+        return sorted(layer.children, key=lambda child: -self.expense_of(child.positions))
 
     # What is listed
 
@@ -96,6 +98,8 @@ class View:
     def toggle_groups(self) -> None:
         self.grouped = not self.grouped
         self._arrange()
+        if self.grouped:
+            self.go_to_line(0)
 
     def enter(self, title: str, positions: list[int]) -> None:
         self.scopes += (Scope(title, positions, self.position),)
@@ -112,8 +116,9 @@ class View:
         if self.scopes:
             shown = np.intersect1d(shown, self.scopes[-1].positions, assume_unique=True)
         levels, bundles = target.levels[shown], np.arange(len(shown))
-        # Findings are the alarms and hazards, or where there are none, the worst that there is.
-        self.threshold = min(Level.HAZARD, max(levels.max(initial=0), Level.SAME if query else Level.ACCEPTED))
+        # Findings are the alarms and hazards. Where there are none, they are the matches or else the differences.
+        alarming = levels.max(initial=0) >= Level.HAZARD
+        self.threshold = Level.HAZARD if alarming else Level.SAME if query else Level.ACCEPTED
         self._figures = target.expense(self.order) if self.order in MEASURES else target.levels
         if self.grouped:
             shown = shown[np.lexsort((target.findings[shown], -levels))]
