@@ -6,7 +6,7 @@ import pytest
 from mdiff.graph import Stored
 from mdiff.readers import read
 from mdiff.readers.coreml import palettes
-from tests.coreml.support import FIXTURES, convert, ct, floats, main_graph, mb, ops, program, run, types
+from tests.coreml.support import FIXTURES, convert, ct, floats, main_graph, mb, ops, program, run, text_model, types
 
 RANDOM = np.random.default_rng(0)
 MASK = (RANDOM.random((4, 8)) < 0.5).astype(types.np_uint1_dtype)
@@ -114,6 +114,14 @@ def test_a_palette_whose_table_is_quantised(tmp_path):
 
     path = convert(program(lambda x: mb.add(x=x, y=weight()), [floats(1)]), tmp_path)
     np.testing.assert_allclose(run(path, [0])[0], INT8[0][INDICES] * floats(1, 1, 1, 1).item(), 1e-6)
+
+
+def test_a_weight_is_absent_if_any_part_of_it_is(tmp_path):
+    body = """tensor<uint1, [2]> mask, tensor<fp32, [1]> y = constexpr_sparse_blockwise_shift_scale(
+        data_mask = tensor<uint1, [2]>(BLOBFILE(path = string("weight.bin"), offset = uint64(64))),
+        nonzero_data = tensor<int8, [1]>([3]), scale = tensor<fp32, [1]>([0x1p+0]));"""
+    graph = main_graph(text_model(tmp_path, body))
+    assert {graph.constants[op.inputs[0]].absent for op in ops(graph)} == {"weight.bin is missing"}
 
 
 def test_a_palette_tells_its_storage_and_size(tmp_path):

@@ -29,6 +29,8 @@ class Decompressor:
         if any(-1 in part.shape for part in parts.values()):
             raise Untranslatable
         tensors = _DECODERS[kind](c, **parts)
+        if reason := next((part.absent for part in parts.values() if part.absent), ""):
+            tensors = [Absent(tensor.dtype, tensor.shape, reason) for tensor in tensors]
         self._results.update(zip(outputs, tensors))
         if kind == "constexpr_cast":
             return [c.cast(c["source_val"], tensors[0].dtype)]
@@ -45,17 +47,16 @@ def _lazy(
     decode: Decoder,
     slack: Decoder | None = None,
 ) -> Tensor:
-    present = [part for part in parts if part is not None]
     files.check_shape(shape)
-    if reason := next((part.absent for part in present if part.absent), ""):
-        return Absent(dtype, shape, reason)
     quietly = np.errstate(all="ignore")  # weights may be infinite or not numbers, which is for the diff to say
-    nbytes = sum(part.nbytes for part in present)
+    nbytes = sum(part.nbytes for part in parts if part)
     return Decoded(dtype, shape, quietly(decode), storage=storage, nbytes=nbytes, slack=slack and quietly(slack))
 
 
 def _reshaped(tensor: Tensor, shape: Shape) -> Tensor:
     _require(prod(shape) == tensor.size)
+    if tensor.absent:
+        return Absent(tensor.dtype, shape, tensor.absent)
     return tensor if tensor.shape == shape else _lazy(tensor.dtype, shape, tensor.storage, [tensor], tensor.array)
 
 
