@@ -163,6 +163,14 @@ def test_a_form_that_cannot_be_expressed_stays_literal_with_all_its_attributes(m
     assert set(op.attrs) == {attribute.name for attribute in model.graph.node[0].attribute}
 
 
+def test_omitted_zero_points_take_no_memory_whatever_shape_the_scales_claim():
+    operands = codes(5, 16), IDS, floats(5, 2)
+    model, _ = single("GatherBlockQuantized", *operands, fed=0, domain="com.microsoft", block_size=16)
+    model.graph.initializer[2].dims[0] = 2**31 - 1
+    graph = opened(model)
+    assert graph.constants[graph.nodes[0].meaning[0].inputs[2]].array().strides == (0, 0)
+
+
 def test_ops_that_have_no_cpu_kernel_match_their_definitions():
     def check(expected, *arguments, **settings):
         assert_translated(*single(*arguments, domain="com.microsoft", **settings), [expected], atol=1e-4)
