@@ -1,34 +1,55 @@
 """Which tensors of two graphs should hold the same values, and how to turn one into the other."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from math import isfinite, prod
+from typing import NamedTuple
 
-from mdiff.diffing.arithmetic.layout import Layout, arrange, compose, inverse
+import numpy as np
+
+from mdiff.diffing.arithmetic.layout import IDENTITY, Layout, arrange, compose, guesses, inverse
 from mdiff.diffing.judge.finding import Finding, Relation
 from mdiff.diffing.judge.verdicts import Verdicts
-from mdiff.diffing.normalise.steps import Edge
+from mdiff.diffing.normalise.steps import Edge, Step
 from mdiff.diffing.result import Correspondence, Link, Row
-from mdiff.graph import Array, Shape
+from mdiff.graph import Array, Encoding, Port, Shape
+from mdiff.graph.builder import MADE_UP
+from mdiff.graph.dtypes import FLOATS
+
+
+class _End(NamedTuple):
+    """A tensor of a graph, and how it holds a step's result."""
+
+    name: str
+    shape: Shape
+    layout: Layout
+    coded: Encoding | None
 
 
 def correspondence(verdicts: Verdicts, row_of: Mapping[Finding, Row]) -> Correspondence:
     a, b, partner = verdicts.matching.a, verdicts.matching.b, verdicts.matching.partner
     shapes = [{port.tensor: step.shape for port, step in zip(net.graph.inputs, net.inputs)} for net in (a, b)]
-    inputs = [_link(x.results[0], partner[x].results[0], verdicts.relations[x]) for x in a.inputs if x in partner]
-    outputs = [
-        _link(x.results[0], partner[x].results[0], verdicts.relations[x])._replace(
-            a=port.tensor, b=b.graph.outputs[partner[x].attrs["port"]].tensor
-        )
-        for x, port in zip(a.outputs, a.graph.outputs)
-        if x in partner
-    ]
-    results = sorted(_results(verdicts), key=lambda found: found[0].step.order)
-    rows = [
-        (row_of[finding], _link(x, y, relation))
-        for x, y, relation, finding in results
-        if x.name and y.name and finding in row_of
-    ]
-    return Correspondence((a.graph.name, b.graph.name), (shapes[0], shapes[1]), inputs, outputs, rows)
+    ports = {
+        step: _port(step, port)
+        for net in (a, b)
+        for step, port in zip((*net.inputs, *net.outputs), (*net.graph.inputs, *net.graph.outputs))
+    }
+    inputs = [_link(ports[x], ports[partner[x]], verdicts.relations[x]) for x in a.inputs if x in partner]
+    outputs = [_output(ports[x], ports[partner[x]], verdicts.relations[x]) for x in a.outputs if x in partner]
+    rows, operands = [], {}
+    for x, y, relation, finding in sorted(_results(verdicts), key=lambda found: found[0].step.order):
+        ours, theirs = _named(x), _named(y)
+        if ours and theirs and finding in row_of and x.step.kind != "Input":
+            rows.append((row_of[finding], link := _link(ours, theirs, relation)))
+            if loose := list(_loose_operands(verdicts, x.step, y.step)):
+                operands[link] = loose
+    lone = {row for finding, row in row_of.items() if not (finding.a and finding.b)}
+    return Correspondence((a.graph.name, b.graph.name), (shapes[0], shapes[1]), inputs, outputs, rows, operands, lone)
+
+
+def real_side(name: str) -> str:
+    """The name for the result of an integer kernel before it is quantised."""
+    return f"{MADE_UP}real:{name}"
 
 
 def _results(verdicts: Verdicts) -> Iterator[tuple[Edge, Edge, Relation, Finding]]:
@@ -41,19 +62,62 @@ def _results(verdicts: Verdicts) -> Iterator[tuple[Edge, Edge, Relation, Finding
             yield a.results[i], b.results[j], relation, finding
 
 
-def _link(x: Edge, y: Edge, relation: Relation) -> Link:
+def _loose_operands(verdicts: Verdicts, a: Step, b: Step) -> Iterator[Link]:
+    """Nothing states how these relate, so they are taken to be arranged as the result is, or as their shapes hint."""
+    partner = verdicts.matching.partner
+    ours = [x for x in a.inputs if all(partner.get(x.step) is not y.step for y in b.inputs)]
+    theirs = [y for y in b.inputs if all(partner.get(y.step) is not x.step for x in a.inputs)]
+    for x, y in zip(ours, theirs):
+        alike = (x.shape, y.shape) == (a.shape, b.shape) and a in verdicts.relations
+        order = verdicts.relations[a].layout if alike else next(iter(guesses(x.shape, y.shape)), IDENTITY)
+        if (p := _named(x, upstream=True)) and (q := _named(y, upstream=True)):
+            yield _link(p, q, Relation(compose(x.layout, order, inverse(y.layout))))
+
+
+def _named(edge: Edge, upstream: bool = False) -> _End | None:
+    """What a fused op computes inside is no tensor of the graph, but the one next to it may hold the same."""
+    near = [edge] if edge.name else _lineage(edge) if upstream else [e for e in edge.step.edges if edge in _lineage(e)]
+    if (found := next((e for e in near if e.name), None)) is None:
+        return None
+    if found.hop == "Quantize" and found.previous is edge:
+        return _End(real_side(found.name), edge.shape, edge.layout, None)
+    return _End(found.name, found.shape, found.layout, found.coded)
+
+
+def _lineage(edge: Edge | None) -> list[Edge]:
+    found = []
+    while edge:
+        found.append(edge)
+        edge = edge.previous
+    return found
+
+
+def _port(step: Step, port: Port) -> _End:
+    if step.kind == "Input":
+        decoded = (edge.encoding for edge in step.edges if edge.hop == "Dequantize" and step.dtype not in FLOATS)
+        return _End(port.tensor, step.shape, IDENTITY, next(decoded, None))
+    return _End(port.tensor, step.shape, IDENTITY, step.inputs[0].coded if step.inputs else None)
+
+
+def _output(x: _End, y: _End, relation: Relation) -> Link:
+    """Callers who get the shape that they expect do not rearrange the values."""
+    return _link(x, y, relation._replace(layout=IDENTITY) if x.shape == y.shape else relation)
+
+
+def _link(x: _End, y: _End, relation: Relation) -> Link:
     order, gain = compose(inverse(x.layout), relation.layout, y.layout), relation.gain
     # A scale that was blamed is a real difference, so it is not undone.
     scale = gain.value if gain and isfinite(gain.value) and not any(debt.blamed for debt in gain.debts) else 1
+    to_b, to_a = partial(_convert, x, y, order, scale), partial(_convert, y, x, inverse(order), 1 / scale)
+    return Link(x.name, y.name, to_b, to_a, gain.slack if gain and scale != 1 else 0)
 
-    def convert(values: Array, order: Layout, before: Shape, after: Shape, factor: float) -> Array:
-        fits = values.size == prod(before) == prod(after)  # not so where a size depends on the data
-        moved = arrange(values, order, after) if fits and -1 not in after else values
-        return moved if factor == 1 else moved * factor
 
-    return Link(
-        x.name,
-        y.name,
-        lambda values: convert(values, order, x.shape, y.shape, scale),
-        lambda values: convert(values, inverse(order), y.shape, x.shape, 1 / scale),
-    )
+def _convert(source: _End, target: _End, order: Layout, factor: float, values: Array) -> Array:
+    """Codes come out as floats, not yet rounded."""
+    if values.size == prod(source.shape) == prod(target.shape) and -1 not in target.shape:
+        values = arrange(values, order, target.shape)  # not so where a size depends on the data
+    if source.coded:
+        values = (values.astype(np.float32) - source.coded.zero_point) * source.coded.scale
+    if factor != 1:
+        values = values * factor
+    return np.asarray(values / target.coded.scale + target.coded.zero_point if target.coded else values)

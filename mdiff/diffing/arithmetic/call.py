@@ -15,6 +15,10 @@ class Conflict(Unknown):
     """The operands do not fit each other at these sizes."""
 
 
+class Half(float):
+    """A setting that was stored in half precision. Unlike `numpy.float16`, it does not equal what rounds to it."""
+
+
 class Typed(Protocol):
     dtype: str
     shape: Shape

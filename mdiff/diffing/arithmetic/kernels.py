@@ -126,13 +126,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "Dequantize": lambda codes, scale, zero: np.subtract(codes, zero, dtype=np.float32) * scale,
 }
 
-_KERNELS: dict[str, Callable[..., Any]] = {
-    **{kind: _plain(function) for kind, function in _UFUNCS.items()},
-    **{"Add": _chained(np.add), "Mul": _chained(np.multiply), "Max": _chained(np.maximum), "Min": _chained(np.minimum)},
-    **{"ReduceMean": _reduction(np.mean), "ReduceSum": _reduction(np.sum), "ReduceProd": _reduction(np.prod)},
-    **{"ReduceMax": _reduction(np.max), "ReduceMin": _reduction(np.min)},
-}
-_KERNELS |= {
+_WITH_SETTINGS: dict[str, Callable[..., Any]] = {
     "Cast": _cast,
     "Concat": lambda call, *arrays: np.concatenate(arrays, call.attrs["axis"]),
     "ConstantOfShape": _filled,
@@ -147,4 +141,12 @@ _KERNELS |= {
     "Softmax": _softmax,
     "ThresholdedRelu": lambda call, x: np.where(x > call.attrs["alpha"], x, 0),
     "Trilu": _triangle,
+}
+
+_KERNELS: dict[str, Callable[..., Any]] = {
+    **_WITH_SETTINGS,
+    **{kind: _plain(function) for kind, function in _UFUNCS.items()},
+    **{"Add": _chained(np.add), "Mul": _chained(np.multiply), "Max": _chained(np.maximum), "Min": _chained(np.minimum)},
+    **{"ReduceMean": _reduction(np.mean), "ReduceSum": _reduction(np.sum), "ReduceProd": _reduction(np.prod)},
+    **{"ReduceMax": _reduction(np.max), "ReduceMin": _reduction(np.min)},
 }

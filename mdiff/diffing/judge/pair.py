@@ -45,6 +45,10 @@ def judge_pair(a: Step, b: Step, operands: Operands, finding: Finding, scales: S
     if a.kind == "Curve":
         gain = compare_curves(a.attrs["curve"], b.attrs["curve"], gain, finding)
     if a.kind in WEIGHTED:
+        if arrangement and arrangement is not PLAIN and _left_in_place(a, b, arrangement, scales):
+            arrangement = PLAIN
+            finding.doubts.append(misarranged(a.inputs[0], b.inputs[0], Impact.BEHAVIOR))
+            finding.misarranged = relations[0].suspect or (a.inputs[0], b.inputs[0])
         gain = _weighted(a, b, arrangement, gain, finding, scales)
     else:
         if len(a.inputs) < len(a.operands) or len(b.inputs) < len(b.operands):
@@ -53,8 +57,8 @@ def judge_pair(a: Step, b: Step, operands: Operands, finding: Finding, scales: S
             gain = gains.product(gain, gains.of_factors(a.factor, b.factor, finding))
     if a.shape != b.shape and not resized and finding.impact < Impact.UNKNOWN and _sizes_differ(a, b):
         finding.doubts.append(differing("shape", a.shape, b.shape))
-    if arrangement is None:
-        return _guess(a, b, relations)._replace(gain=gain)
+    if arrangement is None or finding.misarranged:
+        return _guess(a, b, () if finding.misarranged else relations)._replace(gain=gain)
     if arrangement is PLAIN and gain is None and relations.count(SAME) == len(relations):
         return SAME
     anchored = a.kind in ("Conv", "ConvTranspose") and a.shape[0] == 1
@@ -94,7 +98,7 @@ def _arrangement(a: Step, b: Step, operands: Operands, finding: Finding) -> Arra
         if a.axes != b.axes and a.kind not in ("Conv", "ConvTranspose") and not any(r.layout for r in reads):
             finding.doubts.append(differing("axes", a.axes, b.axes, Impact.UNKNOWN))
         if any(read.layout for read in reads) and UNSTATED_SHAPE in (a.shape, b.shape):
-            finding.doubts.append(_misarranged(reads[0], Impact.UNKNOWN))
+            finding.doubts.append(misarranged(reads[0].a, reads[0].b, Impact.UNKNOWN))
         return PLAIN if a.shape == b.shape or UNSTATED_SHAPE in (a.shape, b.shape) else None
     try:
         return arrange(a, b, reads) if reads else PLAIN
@@ -111,14 +115,15 @@ def _arrangement(a: Step, b: Step, operands: Operands, finding: Finding) -> Arra
             )
         finding.doubts.append(change)
     else:
-        finding.doubts.append(_misarranged(read, impact))
-        finding.misarranged = suspect
+        finding.doubts.append(misarranged(read.a, read.b, impact))
+        finding.misarranged = suspect or (read.a, read.b)
     return None
 
 
-def _misarranged(read: Read, impact: Impact) -> Change:
-    text = f"the values are in another order there, which nothing undoes ({list(read.a.shape)} here"
-    return Change("order", list(read.a.shape), list(read.b.shape), impact, f"{text}, {list(read.b.shape)} there)")
+def misarranged(a: Edge, b: Edge, impact: Impact) -> Change:
+    shapes = "" if a.shape == b.shape else f" ({list(a.shape)} here, {list(b.shape)} there)"
+    text = f"the values are in another order there, and nothing undoes that{shapes}"
+    return Change("order", list(a.shape), list(b.shape), impact, text)
 
 
 def _constants(a: Step, b: Step, arrangement: Arrangement, finding: Finding, scales: Scales) -> None:
@@ -158,6 +163,23 @@ def _parameters(a: Step, b: Step, position: int, arrangement: Arrangement | None
     return WeightPair("bias" if position == 2 else "weight" if linear else "scale", ours, theirs, axis)
 
 
+def _left_in_place(a: Step, b: Step, arrangement: Arrangement, scales: Scales) -> bool:
+    """Whether the input was rearranged but not the constants that it meets, so that the order is at fault."""
+    for position in (1, 2):
+        moved, unmoved = _parameters(a, b, position, arrangement), _parameters(a, b, position, PLAIN)
+        ours, theirs = unmoved.a, unmoved.b
+        if (
+            ours
+            and theirs
+            and ours.size > 1
+            and ours.shape == theirs.shape
+            and arrangement.adapt(position, ours, theirs) is not ours
+        ):
+            probe = Scales(scales.read_weights)
+            return not probe.compare(moved, 0).fits and probe.compare(unmoved).fits
+    return False
+
+
 def _weighted(
     a: Step, b: Step, arrangement: Arrangement | None, inherited: Gain | None, finding: Finding, scales: Scales
 ) -> Gain | None:
@@ -166,11 +188,6 @@ def _weighted(
     weights = _parameters(a, b, 1, arrangement)
     neutral = 1 if weights.name == "scale" else None
     outcome = scales.compare(weights, neutral, free=True)
-    if not outcome.fits and arrangement and a.kind == "Dense" and weights.a is not a.constant(1):
-        unmoved = _parameters(a, b, 1, PLAIN)
-        if (again := scales.compare(unmoved)).fits:
-            weights, outcome = unmoved, again
-            finding.doubts.append(_misarranged(Read(0, a.inputs[0], b.inputs[0], ()), Impact.BEHAVIOR))
     if not outcome.fits and own and neutral:  # a scalar on one side and a tensor on the other
         again = scales.compare(_filled(weights), neutral, scale=1 / own.value, slack=own.slack)
         outcome, own = (again, None) if again.fits else (outcome, own)

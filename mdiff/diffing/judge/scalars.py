@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mdiff.diffing.arithmetic.call import Half
 from mdiff.diffing.result import Change, Impact
 from mdiff.graph import Array
 from mdiff.graph.dtypes import FLOATS
@@ -18,8 +19,8 @@ USUAL_CLAMP = 1e4  # where fp16 converters cut constants off, short of the type'
 
 def show(value: Any, digits: int = 7) -> str:
     """A value as a sentence would give it."""
-    if isinstance(value, float | np.floating):
-        return f"{float(value):.{min(digits, 4) if isinstance(value, np.float16) else digits}g}"
+    if isinstance(value, float):
+        return f"{float(value):.{min(digits, 4) if isinstance(value, Half) else digits}g}"
     if isinstance(value, tuple | list):
         return f"[{', '.join(show(item, digits) for item in value[:12])}{', …' if value[12:] else ''}]"
     return "missing" if value is None else str(value)
@@ -27,7 +28,7 @@ def show(value: Any, digits: int = 7) -> str:
 
 def plain(value: Any) -> Any:
     """As JSON data, with single-precision floats at their shortest."""
-    if isinstance(value, float | np.floating):
+    if isinstance(value, float):
         return float(show(value))
     if isinstance(value, tuple | list):
         return [plain(item) for item in value]
@@ -60,7 +61,7 @@ def compare_numbers(field: str, a: float, b: float, dtypes: tuple[str, str], sla
     if a == b or (isnan(a) and isnan(b)):
         return None
     types = [FLOATS.get(dtype, FLOATS["float32"]) for dtype in dtypes]
-    shown = [np.float16(x) if dtype == "float16" and abs(x) <= HALF_MAX else x for x, dtype in zip((a, b), dtypes)]
+    shown = [Half(x) if dtype == "float16" else x for x, dtype in zip((a, b), dtypes)]
     for wide, narrow, dtype in ((a, b, dtypes[1]), (b, a, dtypes[0])):
         for test, what in ((saturated, "large"), (vanished, "small")):
             if test(np.asarray(wide), np.asarray(narrow), dtype):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mdiff.diffing.arithmetic.call import Half
 from mdiff.diffing.arithmetic.geometry import Window
 from mdiff.diffing.judge.finding import Finding
 from mdiff.diffing.judge.scalars import compare_numbers, differing
@@ -14,7 +15,7 @@ from mdiff.graph import UNSTATED, Tensor
 
 LARGEST_GUARD = 1.001e-4  # Core ML's default for a reciprocal
 
-_OPTIONAL = frozenset(("batch_norm.epsilon",))  # the other side has it folded into weights, which are compared
+_OPTIONAL = frozenset(("batch_norm.epsilon", "bias.shape"))  # the other side may have them folded into its weights
 _FROM_SIZES = frozenset(("kept", "repeats", "scales", "pads", "ceil_mode"))
 _ELSEWHERE = frozenset(("curve", "port"))
 
@@ -63,11 +64,11 @@ def _difference(key: str, a: Any, b: Any) -> Change | None:
 
 
 def _is_float(value: Any) -> bool:
-    return isinstance(value, float | np.floating)
+    return isinstance(value, float)
 
 
 def _dtype(value: Any) -> str:
-    return "float16" if isinstance(value, np.float16) else "float32"
+    return "float16" if isinstance(value, Half) else "float32"
 
 
 def _spelled(step: Step) -> dict[str, Any]:

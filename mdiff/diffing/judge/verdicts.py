@@ -11,7 +11,7 @@ from mdiff.diffing.judge import gains
 from mdiff.diffing.judge.finding import SAME, Finding, Relation
 from mdiff.diffing.judge.gaps import Gaps
 from mdiff.diffing.judge.orphans import Orphans
-from mdiff.diffing.judge.pair import judge_pair
+from mdiff.diffing.judge.pair import judge_pair, misarranged
 from mdiff.diffing.judge.weights import Scales, name_swaps
 from mdiff.diffing.normalise.steps import Edge, Step
 from mdiff.diffing.result import Change, Impact
@@ -47,6 +47,9 @@ class Verdicts:
         elif a.kind == "Output" and operands:
             relation = operands[0][3] or Relation(sure=False)
             gains.settle(relation.gain)
+            if relation.layout and relation.sure and relation.suspect and a.shape == b.shape:
+                finding.doubts.append(misarranged(a.inputs[0], b.inputs[0], Impact.BEHAVIOR))
+                finding.misarranged = relation.suspect
         else:
             relation = judge_pair(a, b, operands, finding, self.scales)
         self.relations[a] = relation

@@ -119,10 +119,10 @@ def _weigh(
         return Outcome((change,) if change else _storage(name, a, b))
     distance = measure(a, b, arrays, axis, scale, slack)
     error = distance.error
-    if distance.beyond and distance.size >= FEWEST_FOR_A_PATTERN and error.relative < 1e-2:
-        narrowed = [_narrowest(t, values) for t, values in zip((a, b), arrays)]
-        if not (again := measure(narrowed[0], narrowed[1], arrays, axis, scale, slack)).beyond:
-            distance = again
+    if distance.beyond and distance.size >= FEWEST_FOR_A_PATTERN:
+        ours, theirs = _narrowest(a, arrays[0]), _narrowest(b, arrays[1])
+        if ours.storage != theirs.storage and (ours is not a or theirs is not b):
+            return _weigh(pair, ours, theirs, arrays, scale, slack, free)
     if distance.beyond and free and abs(error.cosine) > 0.9:
         ratio = distance.ab / distance.aa
         again = measure(a, b, arrays, axis, ratio, slack)
@@ -140,10 +140,13 @@ def _narrowest(tensor: Tensor, values: Array) -> Tensor:
     """A weight that went through half precision and was stored wide again still has that type's rounding."""
     if tensor.storage != "float32" or tensor.slack() is not None or values.dtype != np.float32:
         return tensor
-    if not (values.view(np.uint32) & 0xFFFF).any():
-        return Inline(values, "bfloat16")
-    with np.errstate(all="ignore"):
-        return Inline(values, "float16") if np.array_equal(values.astype(np.float16), values) else tensor
+    bits = values.view(np.uint32)
+    if (bits.flat[:64] & 0x1FFF).any() or len(
+        np.unique(values.flat[:: values.size // 64 + 1])
+    ) < FEWEST_FOR_A_PATTERN // 2:
+        return tensor
+    spare = int(np.bitwise_or.reduce(bits, axis=None))
+    return tensor if spare & 0x1FFF else Inline(values, "float16" if spare & 0xFFFF else "bfloat16")
 
 
 def _rounded(name: str, a: Tensor, b: Tensor, distance: Distance) -> tuple[Change, ...]:

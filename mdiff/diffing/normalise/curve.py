@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdiff.diffing.arithmetic.call import Half
 from mdiff.diffing.arithmetic.kernels import compute
 from mdiff.graph import Array
 
@@ -47,7 +48,7 @@ class Curve(NamedTuple):
 
     def numbers(self) -> Iterator[Number]:
         for _, value in self.attrs:
-            if isinstance(value, float | np.float16):
+            if isinstance(value, float):
                 yield number(value)
         for argument in self.arguments:
             if argument is not None:
@@ -59,7 +60,7 @@ class Curve(NamedTuple):
         def moved(n: Number) -> float:
             return n.value + n.slack * (n == nudged)
 
-        attrs = {k: moved(number(v)) if isinstance(v, float | np.float16) else v for k, v in self.attrs}
+        attrs = {k: moved(number(v)) if isinstance(v, float) else v for k, v in self.attrs}
         attrs.pop("guard", None)
         if self.kind == "Clip":
             return np.clip(self._argument(0, x, nudged), attrs.get("min", -np.inf), attrs.get("max", np.inf))
@@ -77,7 +78,7 @@ class Curve(NamedTuple):
 
 
 def number(value: Any) -> Number:
-    half = isinstance(value, np.float16)
+    half = isinstance(value, Half)
     slack = abs(float(value)) * (2.0**-11 if half else 2.0**-24)
     return Number(float(value), slack if math.isfinite(slack) else 0)
 

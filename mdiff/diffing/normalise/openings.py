@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from mdiff.diffing.arithmetic.call import Unknown
+from mdiff.diffing.arithmetic.call import Half, Unknown
 from mdiff.diffing.arithmetic.lazy import constant
 from mdiff.diffing.arithmetic.shapes import infer
 from mdiff.diffing.normalise.emitter import Emitter, Traced
@@ -23,7 +23,7 @@ def ints(values: Sequence[int] | int) -> Operand:
 
 def scalar(value: float) -> Operand:
     """A setting as an operand, in the precision that the file gave it."""
-    return constant(value, "float16" if isinstance(value, np.float16) else "float32")
+    return constant(value, "float16" if isinstance(value, Half) else "float32")
 
 
 def _gemm(e: Emitter, call: Traced) -> list[Operand]:

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from mdiff.diffing.arithmetic import kinds, lazy
-from mdiff.diffing.arithmetic.call import Unknown
+from mdiff.diffing.arithmetic.call import Half, Unknown
 from mdiff.diffing.normalise.curve import SQUARE, Curve
 from mdiff.diffing.normalise.emitter import Emitter, Traced
 from mdiff.diffing.normalise.openings import Opening, ints
@@ -18,9 +16,9 @@ _MINUS = Factor(-1.0, 0.0, "float32")
 
 
 def setting(call: Traced, index: int) -> Any:
-    """A scalar operand as a setting, which stays a float16 if it was stored as one."""
+    """A scalar operand as a setting, which remembers if it was stored in half precision."""
     value = call.array(index).item()
-    return np.float16(value) if call.constant(index).storage == "float16" else float(value)
+    return Half(value) if call.constant(index).storage == "float16" else float(value)
 
 
 def _operands(call: Traced) -> tuple[Edge, Tensor]:
@@ -92,7 +90,7 @@ def _clipped(e: Emitter, call: Traced, x: Operand, bounds: dict[str, Any]) -> Se
     bounds = {key: value for key, value in bounds.items() if (1 if key == "max" else -1) * float(value) < largest}
     if not bounds:
         return [e.op("Identity", x)]
-    is_relu = bounds == {"min": 0} and not isinstance(bounds["min"], np.float16)  # a half zero may be a lost epsilon
+    is_relu = bounds == {"min": 0} and not isinstance(bounds["min"], Half)  # a half zero may be a lost epsilon
     return _curve(e, call, Curve("Relu", ()) if is_relu else Curve("Clip", tuple(sorted(bounds.items()))), x)
 
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from mdiff.diffing.arithmetic import lazy
+from mdiff.diffing.arithmetic.call import Half
 from mdiff.diffing.arithmetic.shapes import broadcast, replaced
 from mdiff.diffing.normalise.curve import SQUARE, Curve, Number
-from mdiff.diffing.normalise.steps import Edge, Operand, Step, private
+from mdiff.diffing.normalise.steps import Edge, Operand, Step, never_negative, private
 from mdiff.graph import UNSTATED, UNSTATED_SHAPE, Tensor
 
 LONGEST_CURVE = 12  # steps
@@ -38,6 +39,8 @@ def raise_curve(root: Step) -> bool:
     curves: dict[Step, Curve] = {}
     for step in (*reversed(parts), root):
         curves[step] = _as_curve(step, curves)
+    if root.kind not in ("Mul", "Where") and not curves[root].name:  # x + f(x) is two steps; x * f(x) is a gate
+        return False
     root.kind, root.attrs = "Curve", {"curve": curves[root]}
     root.swallow(*parts)
     root.connect(entries[:1])
@@ -57,6 +60,29 @@ def finish_curve(step: Step) -> bool:
     step.kind, step.factor = "Curve", None
     step.swallow(inner)
     step.connect([source if source.shape == step.shape else source.moved((), step.shape)])
+    return True
+
+
+def chain_curves(step: Step) -> bool:
+    """Threshold -> compound Curve  =>  one Curve, if that is a known function, such as Core ML's HardSwish."""
+    edge = step.inputs[0]
+    inner = edge.step
+    if inner.kind != "Curve" or step.attrs["curve"].simple or edge.layout or edge.shape != inner.shape:
+        return False
+    whole = step.attrs["curve"].of(inner.attrs["curve"])
+    if inner.attrs["curve"].name != "ThresholdedRelu" or not whole.name or not private(step, inner):
+        return False
+    step.attrs, source = {"curve": whole}, inner.inputs[0]
+    step.swallow(inner)
+    step.connect([source])
+    return True
+
+
+def drop_idle_relu(step: Step) -> bool:
+    """Relu of what cannot be negative  =>  a hop."""
+    if step.attrs["curve"].name != "Relu" or not never_negative(step.inputs[0].step):
+        return False
+    step.become_hop()
     return True
 
 
@@ -156,7 +182,7 @@ def _epsilon(term: Tensor) -> Any:
     if term.absent:
         return UNSTATED
     value = float(term.array().item())
-    return np.float16(value) if term.storage == "float16" else value
+    return Half(value) if term.storage == "float16" else value
 
 
 def _spreads(mean: Step, statistic: Edge, x: Edge) -> bool:

@@ -7,15 +7,24 @@ since an eager rule would hide a real difference.
 from collections.abc import Callable
 
 from mdiff.diffing.arithmetic.call import Unknown
-from mdiff.diffing.normalise.raising import centre_norm, drop_index_wrap, finish_curve, raise_curve, raise_norm
-from mdiff.diffing.normalise.scales import drop_idle, join_producer, take_operand_scale
+from mdiff.diffing.normalise.raising import (
+    centre_norm,
+    chain_curves,
+    drop_idle_relu,
+    drop_index_wrap,
+    finish_curve,
+    raise_curve,
+    raise_norm,
+)
+from mdiff.diffing.normalise.scales import drop_idle, join_producer, take_operand_scale, unshare_norm
 from mdiff.diffing.normalise.slices import join_partial_products
 from mdiff.diffing.normalise.steps import Net, Step
 from mdiff.diffing.normalise.windowed import absorb_padding
 
 RULES: dict[str, tuple[Callable[[Step], bool], ...]] = {
     "Add": (join_partial_products, raise_curve),
-    "Affine": (join_producer, drop_idle, finish_curve),
+    "Affine": (join_producer, drop_idle, finish_curve, unshare_norm),
+    "Curve": (chain_curves, drop_idle_relu),
     "Div": (raise_norm, raise_curve),
     "Mul": (raise_norm, raise_curve),
     "MatMul": (take_operand_scale,),

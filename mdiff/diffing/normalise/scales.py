@@ -17,10 +17,7 @@ def drop_idle(step: Step) -> bool:
         return False
     if bias and bias.size == 1 and bias.storage == "float16":
         return False
-    step.results[0].node, step.results[0].hop = step.nodes[-1], "Identity"
-    step.redirect(x)
-    step.connect(())
-    step.alive = False
+    step.become_hop()
     return True
 
 
@@ -54,6 +51,19 @@ def join_producer(step: Step) -> bool:
     step.redirect(edge)
     host.swallow(step)
     host.nodes = nodes
+    return True
+
+
+def unshare_norm(step: Step) -> bool:
+    """Two norms of one tensor, which differ only in scale and bias, may share the rest. Each gets its own."""
+    edge = step.inputs[0]
+    norm = edge.step
+    if norm.kind != "Norm" or len(norm.users) < 2 or any(norm.operands[1:]) or norm.factor or step.factor:
+        return False
+    if edge.layout or not edge.shape == norm.shape == step.shape or any(user.kind != "Affine" for user in norm.users):
+        return False
+    step.kind, step.axes, step.attrs = "Norm", norm.axes, norm.attrs
+    step.connect((norm.inputs[0], *step.operands[1:]))
     return True
 
 

@@ -104,7 +104,7 @@ Operand = Edge | Tensor
 class Step:
     __slots__ = (
         *("kind", "operands", "inputs", "attrs", "axes", "factor", "literal", "shapes", "dtype"),
-        *("nodes", "copies", "edges", "results", "users", "order", "depth", "alive"),
+        *("nodes", "edges", "results", "users", "order", "depth", "alive"),
     )
 
     def __init__(self, kind: str, attrs: Mapping[str, Any], shapes: Sequence[Shape], dtype: str, order: int) -> None:
@@ -115,7 +115,6 @@ class Step:
         self.factor: Factor | None = None
         self.literal = False  # its settings are as the op gave them, not in a normal form
         self.nodes: list[Node] = []
-        self.copies: Sequence[Node] = ()  # nodes that compute the very same values again
         self.edges: list[Edge] = []  # all that start here
         self.results: list[Edge] = []  # per output, the first edge that holds its final values
         self.users: dict[Step, None] = {}
@@ -142,8 +141,6 @@ class Step:
         """Take over the nodes of steps whose work this one now does."""
         for part in parts:
             self.nodes = part.nodes + self.nodes
-            if part.copies:
-                self.copies = [*self.copies, *part.copies]
             part.connect(())
             part.alive = False
 
@@ -156,6 +153,13 @@ class Step:
         self.edges[0].previous = target
         target.step.edges += self.edges
         target.step.users |= self.users
+
+    def become_hop(self) -> None:
+        """For a step that turns out to pass its input on unchanged."""
+        self.results[0].node, self.results[0].hop = self.nodes[0], "Identity"
+        self.redirect(self.inputs[0])
+        self.connect(())
+        self.alive = False
 
     def __repr__(self) -> str:
         return f"{self.kind}{list(self.shape)}<{' '.join(node.name or node.op for node in self.nodes[-2:])}>"
@@ -206,6 +210,8 @@ def private(root: Step, *parts: Step) -> bool:
 
 
 def never_negative(step: Step) -> bool:
+    if step.factor:
+        return False
     if step.kind == "Curve":
         name, settings = step.attrs["curve"].name, step.attrs["curve"].settings
         return (

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
+
 from mdiff.diffing.arithmetic import kinds, lazy
-from mdiff.diffing.arithmetic.call import Call, Unknown
+from mdiff.diffing.arithmetic.call import Call, Half, Unknown
 from mdiff.diffing.arithmetic.shapes import infer, static
 from mdiff.diffing.normalise import quantised
 from mdiff.diffing.normalise.emitter import Emitter, Traced
@@ -105,7 +107,10 @@ class _Tracer(Emitter):
         count = len(op.outputs)
         while count > 1 and not op.outputs[count - 1]:
             count -= 1
-        call = Call(op.kind, operands, op.attrs, _ALL_OUTPUTS.get(op.kind, count))
+        attrs = op.attrs
+        if attrs and np.float16 in map(type, attrs.values()):
+            attrs = {key: Half(value) if isinstance(value, np.float16) else value for key, value in attrs.items()}
+        call = Call(op.kind, operands, attrs, _ALL_OUTPUTS.get(op.kind, count))
         stated = [graph.values.get(name, _UNSTATED) for name in op.outputs] if graph.values else ()
         if (op.kind in kinds.CONTROL or "." in op.kind) and any(isinstance(a, Graph) for a in op.attrs.values()):
             return self._control(call, stated or [_UNSTATED] * count, within)

@@ -13,7 +13,7 @@ from mdiff.diffing.normalise.emitter import Emitter, Traced
 from mdiff.diffing.normalise.openings import Opening, ints
 from mdiff.diffing.normalise.pointwise import setting
 from mdiff.diffing.normalise.steps import Operand, Step, never_negative, private
-from mdiff.graph import UNSTATED, Tensor
+from mdiff.graph import UNSTATED, UNSTATED_SHAPE, Tensor
 
 _IDLE = Window(1, 1, 1, 1, 0, 0)
 
@@ -32,7 +32,7 @@ def _conv(e: Emitter, call: Traced) -> Sequence[Operand]:
     if isinstance(bias, Tensor) and len(bias.shape) == 1 and bias.size > 0:
         bias = lazy.arranged(bias, (bias.size, *[1] * (rank - 2)))
     attrs = {"group": call.attrs["group"], "windows": tuple(windows.values()), "padding": "zeros"}
-    if call.get(2) and len(call[2].shape) != 1:
+    if call.get(2) and call[2].shape != UNSTATED_SHAPE:
         attrs["bias.shape"] = call[2].shape
     return e.step(call, call.kind, (call[0], weight, bias), attrs, tuple(windows))
 

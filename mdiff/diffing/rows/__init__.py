@@ -18,8 +18,6 @@ def build_rows(a: Net, b: Net, findings: Iterable[Finding]) -> tuple[list[Row], 
     for finding in listed:
         groups.add_finding(finding)
     for finding in listed:
-        groups.add_copies(finding)
-    for finding in listed:
         group_hops(groups, finding)
     frames = Frame(a.value, a.constants), Frame(b.value, b.constants)
     rows, row_of = [], {}

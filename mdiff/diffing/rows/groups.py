@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from mdiff.diffing.judge.finding import Finding
 from mdiff.diffing.normalise.steps import Net
-from mdiff.diffing.result import Change, Impact
+from mdiff.diffing.result import Change
 from mdiff.graph import Node
 
 
@@ -41,21 +41,6 @@ class Groups:
         if finding.a and finding.a[0].kind == "Output" and not finding.a[0].inputs:
             ours, theirs = (self._maker(side, finding) for side in (0, 1))
         self.add(ours, theirs).findings.append(finding)
-
-    def add_copies(self, finding: Finding) -> None:
-        """Repeats that both sides have get rows of their own, unless there is an alarm to share."""
-        if not any(step.copies for steps in (finding.a, finding.b) for step in steps):
-            return
-        copies = [
-            [node for node in dict.fromkeys(node for step in steps for node in step.copies) if node not in owners]
-            for steps, owners in zip((finding.a, finding.b), self.owners)
-        ]
-        if finding.impact < Impact.UNKNOWN and [node.op for node in copies[0]] == [node.op for node in copies[1]]:
-            for ours, theirs in zip(*copies):
-                self.add([ours], [theirs]).changes = finding.changes
-        else:
-            first = [[step.nodes[0] for step in steps[:1] if step.nodes] for steps in (finding.a, finding.b)]
-            self.add(first[0] + copies[0], first[1] + copies[1])
 
     def _maker(self, side: int, finding: Finding) -> list[Node]:
         """The node that computes a constant output, which gives the verdict on that constant a row."""

@@ -60,19 +60,17 @@ def _kind(hops: Hops) -> str:
     return max(hops, key=lambda hop: (hop.hop == "Transpose", hop.hop == "Reshape", hop.hop != "Identity")).hop
 
 
-def _lined_up(ours: list[Hops], theirs: list[Hops], by_shape: bool = True) -> Iterator[tuple[Hops, Hops]]:
+def _lined_up(ours: list[Hops], theirs: list[Hops], strictness: int = 3) -> Iterator[tuple[Hops, Hops]]:
+    """First the hops that do the very same, then in the gaps those with the same shape, then with the same op."""
     if list(map(_kind, ours)) == list(map(_kind, theirs)):
         yield from zip(ours, theirs)
-        return
-    left, right = ([(_kind(hops), by_shape and hops[-1].shape) for hops in side] for side in (ours, theirs))
-    for tag, i, end_i, j, end_j in SequenceMatcher(None, left, right, autojunk=False).get_opcodes():
-        if tag == "equal":
-            yield from zip(ours[i:end_i], theirs[j:end_j])
-        elif by_shape:
-            yield from _lined_up(ours[i:end_i], theirs[j:end_j], by_shape=False)
-        else:
-            yield from ((hops, ()) for hops in _round_trips(ours[i:end_i]))
-            yield from (((), hops) for hops in _round_trips(theirs[j:end_j]))
+    elif not (ours and theirs and strictness):
+        yield from ((hops, ()) for hops in _round_trips(ours))
+        yield from (((), hops) for hops in _round_trips(theirs))
+    else:
+        left, right = ([(_kind(h), h[-1].shape, _move(h))[:strictness] for h in side] for side in (ours, theirs))
+        for _, i, end_i, j, end_j in SequenceMatcher(None, left, right, autojunk=False).get_opcodes():
+            yield from _lined_up(ours[i:end_i], theirs[j:end_j], strictness - 1)
 
 
 def _round_trips(side: list[Hops]) -> list[Hops]:
@@ -130,8 +128,8 @@ def _pass_blame(groups: Groups, finding: Finding, edges: tuple[Edge, Edge]) -> N
         for hop in edge.hops()
         if hop.move and hop.node
     ]
-    culprit = next((group for group in reversed(owners) if group and group.changes and not group.findings), None)
-    if culprit:
+    if suspects := [group for group in reversed(owners) if group and group.changes and not group.findings]:
+        culprit = max(suspects, key=lambda group: all(group.nodes))
         blame = [change for change in finding.doubts if change.field == "order"]
         finding.doubts = [change for change in finding.doubts if change.field != "order"]
         culprit.changes = [*(change for change in blame if change not in culprit.changes), *culprit.changes]
