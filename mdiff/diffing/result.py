@@ -69,6 +69,15 @@ class Link(NamedTuple):
     b: str
     to_b: Callable[[Array], Array]  # A's values in B's arrangement, shape and scale
     to_a: Callable[[Array], Array]
+    slack: float = 0  # how far that scale may be off, relative to itself
+
+
+class Distance(NamedTuple):
+    """How far a tensor is from its reference. Infinite where the sizes differ, or only one of them is finite."""
+
+    largest: float
+    relative: float  # the norm of the difference over the norm of the reference
+    cosine: float
 
 
 class Frame(NamedTuple):
@@ -110,6 +119,48 @@ class Correspondence(NamedTuple):
     inputs: list[Link]
     outputs: list[Link]
     rows: list[tuple[Row, Link]]  # the results of each row's steps, producers first
+    operands: dict[Link, list[Link]]  # by a result: those of its operands that come from steps which are not paired
+    lone: set[Row]  # the rows with a step that nothing on the other side stands for
+
+
+class RowRun(NamedTuple):
+    """What a run found at one row."""
+
+    total: Distance | None = None  # with each model on its own values
+    own: Distance | None = None  # with both on the values of A
+    diverges: bool = False  # the own error is more than precision explains
+    events: tuple[str, ...] = ()  # where infinity or NaN begins, as sentences
+
+
+class OutputRun(NamedTuple):
+    """One output against its reference: B's against A's, or either model's against the expected values."""
+
+    name: str
+    of: str  # "a" or "b"
+    against: str  # "a" or "expected"
+    error: Distance
+    close: bool
+    atol: float
+    rtol: float
+    impact: Impact  # of not being close
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """The numbers that both models gave on the CPU."""
+
+    inputs: list[str] = field(default_factory=list)  # what was fed, in words
+    outputs: list[OutputRun] = field(default_factory=list)
+    rows: dict[Row, RowRun] = field(default_factory=dict)  # in the rows' order; those that only move data have none
+    unchecked: list[str] = field(default_factory=list)  # what could not be run
+
+    @property
+    def divergences(self) -> list[Row]:
+        return [row for row, found in self.rows.items() if found.diverges]
+
+    @property
+    def first_divergence(self) -> Row | None:
+        return next(iter(self.divergences), None)
 
 
 @dataclass(slots=True, eq=False)
@@ -126,6 +177,7 @@ class Comparison:
     correspondence: Callable[[], list[Correspondence]] = list
     twins: list[Model] = field(default_factory=list)  # further targets that are identical to `b`
     stale: list[str] = field(default_factory=list)  # accepted differences that no longer apply
+    run: Run | None = None
 
     @property
     def targets(self) -> list[Model]:

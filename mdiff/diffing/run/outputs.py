@@ -1,0 +1,62 @@
+"""What a model gives its caller, and whether that is close to a reference."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from mdiff.diffing.result import Impact, OutputRun
+from mdiff.diffing.run.distance import APART, comparable, distance
+from mdiff.diffing.run.kernels import run_session
+from mdiff.diffing.run.options import RunOptions
+from mdiff.diffing.run.program import SINGLE, Program
+from mdiff.diffing.run.rounding import Stored, widened
+from mdiff.graph import Array, Model, dtypes
+from mdiff.graph.runtime import CannotRun, session
+
+# By a model's coarsest storage: the share of the largest reference value that an output may be off by.
+_SHARES = {SINGLE: 1e-4, "float16": 1e-2}
+_COARSER = 1e-1
+
+
+class Tolerance(NamedTuple):
+    options: RunOptions
+    precisions: tuple[str, ...]  # of the models that gave the values
+
+    def judge(self, name: str, of: str, against: str, reference: Array, values: Array) -> OutputRun:
+        """Close as in `numpy.allclose`. Drift that nobody set a limit for is a matter of precision."""
+        error = distance(reference, values)
+        x, y = comparable(reference, values if values.size == reference.size else reference)
+        atol, rtol = self.options.atol or 0.0, self.options.rtol or 0.0
+        limited = self.options.atol is not None or self.options.rtol is not None
+        if not limited and reference.dtype.kind == "f":
+            share = max(_SHARES.get(precision, _COARSER) for precision in self.precisions)
+            atol = float(f"{share * abs(x[abs(x) < inf]).max(initial=0):.2g}")
+        broken = error is APART or (values.dtype.kind == "f" and bool(np.isnan(values).any()))
+        close = not broken and bool((abs(x - y) <= atol + rtol * abs(x)).all())
+        impact = Impact.BEHAVIOR if limited or broken or against == "expected" else Impact.PRECISION
+        return OutputRun(name, of, against, error, close, atol, rtol, Impact.NONE if close else impact)
+
+
+def run_as_it_is(model: Model, program: Program, feeds: Mapping[str, Array]) -> dict[str, Array]:
+    """The outputs of an ONNX file by ONNX Runtime alone, with no translation. Empty where that is not to be had.
+
+    ONNX Runtime skips the rounding between half-precision ops on a CPU, and each session draws other random numbers.
+    """
+    if model.format != "onnx" or program.draws or "float16" in program.dtypes.values():
+        return {}
+    ports = program.graph.inputs
+    try:
+        results = run_session(
+            session(model.source or model.path), {p.name: _typed(feeds[p.tensor], p.value.dtype) for p in ports}
+        )
+    except CannotRun:  # the run op by op names the op
+        return {}
+    return {port.tensor: widened(y) for port, y in zip(program.graph.outputs, results) if isinstance(y, np.ndarray)}
+
+
+def _typed(values: Array, dtype: str) -> Array:
+    if dtype in dtypes.INTEGERS and values.dtype.kind == "f":
+        return np.asarray(Stored().quantise(values, dtype))
+    return values.astype(dtypes.holder(dtype), copy=False)

@@ -1,0 +1,195 @@
+"""From a comparison to a run: feeds the models, walks along them, and judges their outputs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mdiff.diffing.result import NO_FRAME, Comparison, Correspondence, OutputRun, RowRun, Run
+from mdiff.diffing.run.arrays import Saved
+from mdiff.diffing.run.evaluation import Blocked, Evaluation
+from mdiff.diffing.run.inputs import Inputs, seeded
+from mdiff.diffing.run.options import RunOptions
+from mdiff.diffing.run.outputs import Tolerance, run_as_it_is
+from mdiff.diffing.run.program import Program
+from mdiff.diffing.run.rounding import Stored
+from mdiff.diffing.run.walk import Walk
+from mdiff.errors import MdiffError
+from mdiff.graph import Array, Graph, Model, Shape
+from mdiff.graph.runtime import CannotRun
+
+MOST_NAMED = 5  # ops that could not be run, for each model
+
+Progress = Callable[[str, int, int], None]
+
+
+class _Ran(NamedTuple):
+    """One model after its run."""
+
+    side: str
+    program: Program
+    outputs: dict[str, Array]  # by tensor; those that could not be computed are left out
+
+
+class Runner:
+    """Runs the comparisons of one base model. They must have been made at its `shapes`."""
+
+    def __init__(self, base: Model, options: RunOptions) -> None:
+        self._options, self._inputs = options, Inputs(base, options)
+        self._expected = None if options.expect is None else Saved(options.expect, "expect")
+        self.shapes = self._inputs.shapes
+
+    def run(self, comparison: Comparison, progress: Progress = lambda *_: None) -> Run:
+        """`progress` is called often with the stage "running", and may raise to cancel."""
+        result = Run()
+        models = [model for model in (comparison.a, comparison.b) if model]
+        if obstacles := [f"{_name(model)} was not run: {why}" for model in models if (why := _obstacle(model))]:
+            return Run(unchecked=obstacles)
+        with np.errstate(all="ignore"):
+            if comparison.b is None:
+                self._run_alone(comparison, result, partial(progress, "running", 0, 1))
+            for links in comparison.correspondence():
+                self._run_pair(comparison, models, links, result, partial(progress, "running"))
+        result.rows = {row: result.rows[row] for row in comparison.rows if row in result.rows}
+        return result
+
+    def _run_alone(self, comparison: Comparison, result: Run, tick: Callable[[], None]) -> None:
+        model, graph = comparison.a, _main(comparison.a)
+        if missing := [port.name for port in graph.inputs if port.name not in self._inputs.given]:
+            raise MdiffError(f"{self._inputs.origin or '--inputs'}: the input {missing[0]} is missing")
+        feeds = self._feeds(comparison, 0, graph, {}, {}, result)
+        program, names = Program(graph), [port.tensor for port in graph.outputs]
+        evaluation = Evaluation(program, program.cone(names, ()), names, feeds, Stored(), tick)
+        outputs = {name: evaluation.take(name) for name in names}
+        result.outputs += self._against_expected([_finish(model, "a", program, feeds, outputs)], None)
+        result.unchecked += _stops(model, evaluation.blocks)
+        row_of = {row.a[0]: row for row in comparison.rows}
+        result.rows |= {row_of[node]: RowRun(events=(text,)) for node, text in evaluation.events.items()}
+
+    def _run_pair(
+        self,
+        comparison: Comparison,
+        models: Sequence[Model],
+        links: Correspondence,
+        result: Run,
+        tick: Callable[[int, int], None],
+    ) -> None:
+        graphs = [model.graphs[name] for model, name in zip(models, links.graphs)]
+        feeds: list[dict[str, Array]] = []
+        for side, (model, graph, shapes) in enumerate(zip(models, graphs, links.shapes)):
+            passed = {link.b: link.to_b(feeds[0][link.a]) for link in links.inputs} if side else {}
+            try:
+                feeds.append(self._feeds(comparison, side, graph, shapes, passed, result))
+            except CannotRun as error:
+                result.unchecked.append(f"{_name(model)} was not run: {error}")
+                return
+        programs = Program(graphs[0]), Program(graphs[1])
+        walk = Walk(programs, links, comparison.rows)
+        result.rows |= walk.run(feeds, tick)
+        a, b = map(_finish, models, "ab", programs, feeds, walk.outputs)
+        tolerance = Tolerance(self._options, (a.program.precision, b.program.precision))
+        prefix = f"{links.graphs[0]}: " if len(models[0].graphs) > 1 else ""
+        names = {port.tensor: prefix + port.name for port in graphs[0].outputs}
+        compared = [link for link in links.outputs if link.a in a.outputs and link.b in b.outputs]
+        for link in compared:
+            ours, theirs = a.outputs[link.a], link.to_a(b.outputs[link.b])
+            result.outputs.append(tolerance.judge(names[link.a], "b", "a", ours, theirs))
+        if graphs[0] is _main(models[0]):
+            result.outputs += self._against_expected([a, b], links)
+        for model, blocks in zip(models, walk.blocks):
+            result.unchecked += _stops(model, blocks)
+        if left := [name for tensor, name in names.items() if all(link.a != tensor for link in compared)]:
+            result.unchecked.append(f"the run did not compare the output{'s' * (len(left) > 1)} {', '.join(left)}")
+
+    def _feeds(
+        self,
+        comparison: Comparison,
+        side: int,
+        graph: Graph,
+        shapes: Mapping[str, Shape],
+        passed: Mapping[str, Array],
+        result: Run,
+    ) -> dict[str, Array]:
+        """`passed` holds what the other model's inputs give. Raises `CannotRun`."""
+        given = self._inputs.given if graph is _main(comparison.a) and not side else {}
+        within = (row for row in comparison.rows if row.a and row.b and row.graph in ("", graph.name))
+        frame = next((row.frames[side] for row in within), NO_FRAME)
+        feeds = {}
+        for port in graph.inputs:
+            if (values := passed.get(port.tensor)) is not None:
+                if -1 not in (shape := shapes[port.tensor]) and values.shape != shape:
+                    raise CannotRun(f"its input {port.name} takes {list(shape)}, not {list(values.shape)}")
+            else:
+                if port.name in given:
+                    values, what = given[port.name], f"from {self._inputs.origin}"
+                else:
+                    values, what = seeded(graph, port, shapes, frame.value)
+                result.inputs.append(f"{port.name} {list(values.shape)}: {what}{', only there' * side}")
+            feeds[port.tensor] = values
+        return feeds
+
+    def _against_expected(self, runs: Sequence[_Ran], links: Correspondence | None) -> Iterator[OutputRun]:
+        """An array may be saved under the name that either model gives the output, and in the layout of either."""
+        if self._expected is None:
+            return
+        ports = [ran.program.graph.outputs for ran in runs]
+        for name, expected in self._expected.by_port("output", *ports).items():
+            side, tensor = next((i, port.tensor) for i, own in enumerate(ports) for port in own if port.name == name)
+            link = next((link for link in links.outputs if link[side] == tensor), None) if links else None
+            found = {i: ran.outputs.get(end) for i, (ran, end) in enumerate(zip(runs, link[:2]))} if link else {}
+            found = found or {side: runs[side].outputs.get(tensor)}
+            fitting = [i for i, y in found.items() if y is not None and _dims(y) == _dims(expected)]
+            home = side if side in fitting or not fitting else fitting[0]
+            for i, values in found.items():
+                if values is not None:
+                    if link and i != home:
+                        values = link.to_b(values) if home else link.to_a(values)
+                    if _dims(values) != _dims(expected):
+                        shapes = f"{list(expected.shape)}, but the model gives {list(values.shape)}"
+                        raise MdiffError(f"{self._expected.origin}: {name} has the shape {shapes}")
+                    tolerance = Tolerance(self._options, (runs[i].program.precision, _precision(expected)))
+                    yield tolerance.judge(name, runs[i].side, "expected", expected, values)
+
+
+def _finish(
+    model: Model, side: str, program: Program, feeds: Mapping[str, Array], outputs: Mapping[str, Array | Blocked]
+) -> _Ran:
+    computed = {name: values for name, values in outputs.items() if isinstance(values, np.ndarray)}
+    return _Ran(side, program, computed | run_as_it_is(model, program, feeds))
+
+
+def _dims(values: Array) -> list[int]:
+    return [size for size in values.shape if size != 1]
+
+
+def _precision(expected: Array) -> str:
+    return "float16" if expected.dtype == np.float16 else "float32"
+
+
+def _main(model: Model) -> Graph:
+    return next(iter(model.graphs.values()))
+
+
+def _name(model: Model) -> str:
+    return model.label or model.path
+
+
+def _obstacle(model: Model) -> str:
+    if not model.graphs:
+        return "it holds no graph"
+    weights = [tensor for graph in model.graphs.values() for tensor in graph.constants.values()]
+    absent = [tensor for tensor in weights if tensor.absent]
+    if 2 * sum(abs(tensor.size) for tensor in absent) > sum(abs(tensor.size) for tensor in weights):
+        return f"its weights are not there ({absent[0].absent})"
+    return ""
+
+
+def _stops(model: Model, blocks: Sequence[Blocked]) -> Iterator[str]:
+    reasons = {block.node: block.reason for block in reversed(blocks)}
+    nodes = list(dict.fromkeys(block.node for block in blocks))
+    for node in nodes[:MOST_NAMED]:
+        name = node.name or next(iter(node.outputs), "")
+        yield f"{_name(model)} was run up to {node.op} {name}: {reasons[node]}"
+    if len(nodes) > MOST_NAMED:
+        yield f"{len(nodes) - MOST_NAMED:,} more nodes of {_name(model)} could not be run"
