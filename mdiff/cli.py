@@ -111,7 +111,8 @@ def _emit(data: bytes) -> None:
     """Bytes, so that neither the locale nor the platform's line ends change a report."""
     try:
         with suppress(BrokenPipeError):  # the reader has seen enough
-            sys.stdout.buffer.write(data)
+            while data:  # under PYTHONUNBUFFERED a write may stop short, and only the next one says why
+                data = data[sys.stdout.buffer.write(data) :]
             sys.stdout.buffer.flush()
     except OSError as error:
         raise MdiffError(f"cannot write to standard output: {error.strerror}") from error

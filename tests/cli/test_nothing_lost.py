@@ -75,6 +75,15 @@ def test_a_full_disk_or_ctrl_c_leaves_the_earlier_export_and_no_draft(mdiff, fol
 
 
 @posix
+@pytest.mark.parametrize("target", ["out.json", "- > out.json"])
+def test_a_write_that_stops_short_is_trouble(target):
+    script = f'ulimit -f 1; "$0" -B -u -m mdiff a.onnx fault.onnx --json {target}'
+    done = subprocess.run(["sh", "-c", script, sys.executable], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "cannot write" in done.stderr
+
+
+@posix
 def test_a_pipe_is_written_to_and_not_replaced(mdiff):
     os.mkfifo("pipe")
     reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
