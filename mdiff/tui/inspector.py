@@ -52,6 +52,7 @@ class Inspector(Page, can_focus=True):
             return layers.summary(view.target, view.selected, width)
         nodes = subject.a or subject.b
         facts = [f"one of {counted(len(view.selected), 'repeat')}"] * (len(view.selected) > 1)
+        facts += [f"in {body}" for body in subject.within[-1:]]
         facts += [subject.status.value] * (not view.target.alone)
         facts += [f"matched by {subject.matched_by}"] * bool(subject.matched_by)
         name = name_of(principal(subject, nodes)) if nodes else "Interface"

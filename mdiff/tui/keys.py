@@ -87,5 +87,5 @@ def spelled(binding: Binding) -> str:
 
 def help_sections() -> Iterator[list[Line]]:
     for title, bindings in GROUPS.items():
-        rows = [[[(spelled(binding).ljust(8), "op bold")], [(binding.tooltip, "")]] for binding in bindings]
+        rows = [[[(spelled(binding).ljust(9), "op bold")], [(binding.tooltip, "")]] for binding in bindings]
         yield [heading(title), *table(rows)]

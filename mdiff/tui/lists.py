@@ -66,7 +66,7 @@ class LayerTree(Menu):
         super().__init__(self._moved, chosen, "layers", framed=True)
         self.view, self.changed = view, changed
         self.layers_shown: list[Layer] = []
-        self._opened: set[str] = set()  # by path, which holds across targets
+        self._opened = {layer.path for layer in view.target.tree.trunk}  # by path, which holds across targets
         self._expanded: set[str] = set()
         self._lines: dict[tuple[Layer, int], Line] = {}
         self._drawn: tuple[object, ...] = ()

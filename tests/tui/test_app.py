@@ -105,7 +105,7 @@ def test_trouble_before_there_are_rows_ends_the_browser(headless):
 
 
 def test_a_fault_of_the_browser_is_raised_without_a_crash_report(headless, monkeypatch, capfd):
-    monkeypatch.setattr(detail, "draw", lambda *_: 1 / 0)
+    monkeypatch.setattr(detail, "draw", lambda *_, **__: 1 / 0)
     headless(lambda: [diff_of(transformer())])
     with pytest.raises(ZeroDivisionError):
         tui.run(Request(["a.onnx"]))

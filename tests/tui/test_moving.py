@@ -108,7 +108,7 @@ async def test_the_mouse_picks_rows_layers_and_places_on_the_strip():
     async with browsing(transformer(40, faulty=[2, 31])) as user:
         await user.pilot.click("#rows", offset=(10, 2))
         assert user.on == user.sees("rows").splitlines()[2]
-        last_alarm = max(y for y, line in enumerate(user.lines("rows")) if line[-3] == "!")
+        last_alarm = max(y for y, line in enumerate(user.lines("rows")) if line[-2] == "!")
         await user.pilot.click("#rows", offset=(len(user.lines("rows")[0]) - 3, last_alarm))
         assert "norm_31" in user.on
         await user.pilot.click("#layers", offset=(12, 1))

@@ -38,11 +38,18 @@ def test_lines_keep_to_their_width(seed):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["/encoder/encoders.{}/self_attn/{}/MatMul", "input_{}_{}_cast_fp16", "model.text_model.layers.{}.{}"]
+    "pattern",
+    [
+        "/backbone/layer{}/block/{}/Conv",
+        "/encoder/encoders.{}/self_attn/{}/MatMul",
+        "input_{}_{}_cast_fp16",
+        "model.text_model.layers.{}.{}",
+    ],
 )
 def test_short_names_still_differ(pattern):
     names = [pattern.format(block, part) for block in range(30) for part in ("query", "key", "value")]
-    short = [Shortener(names).shorten(name, 16) for name in names]
+    shortener = Shortener(names)
+    short = [shortener.shorten(name, 16) for name in names]
     assert len(set(short)) == len(names)
     assert max(map(len, short)) <= 16
 

@@ -1,13 +1,12 @@
 """Everything about one row: the findings in words, then both sides line by line."""
 
 from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
 from itertools import zip_longest
-from typing import NamedTuple
 
 from mdiff.diffing.result import Change, Frame, Impact, Row, Status, WeightPair
 from mdiff.graph import Node
 from mdiff.tui.draw import plots, words
+from mdiff.tui.draw.settings import draw_setting, settings_of
 from mdiff.tui.draw.sides import Sides, contrast
 from mdiff.tui.draw.spans import Line, wrap
 from mdiff.tui.state.cost import MEASURES, measure
@@ -28,20 +27,18 @@ _WITHOUT_CHANGES = {
 }
 
 
-class Attribute(NamedTuple):
-    key: str
-    text: str
-    default: bool
-
-
 def draw(target: Target, row: Row, profiles: Profiles, width: int, *, roomy: bool) -> list[Line]:
     sides = Sides(target, width, whole_names=roomy)
     lines = [] if target.alone else [part for line in _sentences(target, row) for part in wrap(line, width, 2)]
     weights = [line for pair in weights_of(row) for line in _weight(sides, row, pair, profiles.get(pair))]
-    settings = [*_settings(sides, row), *_tensors(sides, row)]
+    attributes = settings_of(row)
+    stated, unstated = (
+        [line for s in attributes if s.idle == idle for line in draw_setting(sides, s)] for idle in (0, 1)
+    )
+    settings = [*stated, *_tensors(sides, row)]
     weights_first = any(change.error and change.impact >= Impact.UNKNOWN for change in row.changes)
     lines += sides.header() + (weights + settings if weights_first else settings + weights)
-    return [*lines, *_nodes(sides, row), *costs(sides, measure([row])[0].tolist())]
+    return [*lines, *_nodes(sides, row), *unstated, *costs(sides, measure([row])[0].tolist())]
 
 
 def weights_of(row: Row) -> list[WeightPair]:
@@ -92,54 +89,6 @@ def _sentences(target: Target, row: Row) -> Iterator[Line]:
         yield sentence(level, text)
     for index, step in enumerate(row.chain, 1):
         yield [("↳ " if index == 1 else "  ", "accent"), (f"{index}. ", "muted"), (step, "")]
-
-
-def _settings(sides: Sides, row: Row) -> Iterator[Line]:
-    """The changes first. One that is about an attribute is shown on that attribute's line."""
-    changes = {change.field: change for change in row.changes if not change.error}
-    found: list[tuple[str, Attribute | None, Attribute | None, Change | None]] = []
-    for a, b in _pair_up(_attributes(row.a), _attributes(row.b)):
-        keys = [attribute.key for attribute in (a, b) if attribute]
-        fields = [field for key in keys if (field := key.rpartition(".")[2]) in changes]
-        found.append((keys[0], a, b, changes.pop(fields[0]) if a and b and fields else None))
-    for field, change in changes.items():
-        a, b = (Attribute(field, words.setting(side), False) for side in (change.a, change.b))
-        found += [(field, a, b, change)] * bool((a.text or b.text) and change.impact >= Impact.UNKNOWN)
-    for label, a, b, cause in sorted(found, key=lambda line: -line[3].impact if line[3] else 1)[:_MOST]:
-        level = OF_IMPACT[cause.impact] if cause else None
-        role = "" if level is None else level.label + " bold underline" * (level >= Level.HAZARD)
-        here, there = contrast(a.text if a else "", b.text if b else "", role)
-        yield from sides.row(label, _annotated(here, a, label), _annotated(there, b, label), level=level)
-
-
-def _attributes(nodes: list[Node]) -> list[Attribute]:
-    return [
-        Attribute(f"{node.op}.{key}" if len(nodes) > 1 else key, words.setting(value), default)
-        for node in nodes[:_MOST]
-        for default, attributes in ((False, node.attributes), (True, node.defaults or {}))
-        for key, value in attributes.items()
-    ]
-
-
-def _pair_up(a: list[Attribute], b: list[Attribute]) -> Iterator[tuple[Attribute | None, Attribute | None]]:
-    """By name, then by similar name: formats write `axis` and `axes`, `group` and `groups`."""
-
-    def stem(attribute: Attribute) -> str:
-        return attribute.key.rpartition(".")[2].lower()
-
-    left, exact = list(b), set(map(stem, a))
-    for attribute in a:
-        free = [name for name in map(stem, left) if name == stem(attribute) or name not in exact]
-        close = get_close_matches(stem(attribute), free, 1, 0.75)
-        yield attribute, left.pop([*map(stem, left)].index(close[0])) if close else None
-    yield from ((None, attribute) for attribute in left)
-
-
-def _annotated(text: Line, attribute: Attribute | None, label: str) -> Line:
-    if attribute is None:
-        return []
-    spelling = [(f"{attribute.key} ", "muted")] * (attribute.key != label)
-    return [*spelling, *text, *[(" (default)", "muted")] * attribute.default]
 
 
 def _tensors(sides: Sides, row: Row) -> Iterator[Line]:

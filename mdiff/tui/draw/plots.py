@@ -15,7 +15,7 @@ def histogram(counts: Array | None, width: int, role: str) -> list[Line]:
     while len(counts) > width and len(counts) % 2 == 0:
         counts = counts.reshape(-1, 2).sum(axis=1)
     cells = len(counts)
-    while len(counts) ** 2 > 4 * counts.sum() and len(counts) % 2 == 0:  # few values need wide bins to show a shape
+    while len(counts) > counts.sum() / 2.5 and len(counts) % 2 == 0:  # few values need wide bins to show a shape
         counts = counts.reshape(-1, 2).sum(axis=1)
     return [[(bars, role)] for bars in _bars(counts.repeat(cells // len(counts)))]
 

@@ -92,8 +92,8 @@ def strip(view: View, top: int, height: int) -> list[Line]:
     return [
         [
             (" ", ""),
-            words.sign(level) if level >= Level.HAZARD else ("·" if level else " ", Level(level).label),
             ("█", "accent") if first <= here <= last else ("┃" if first < end and last >= start else "│", "muted"),
+            words.sign(level) if level >= Level.HAZARD else ("·" if level else " ", Level(level).label),
         ]
         for first, last, level in zip(firsts.tolist(), lasts.tolist(), worst.tolist())
     ] + [Line()] * (height - len(firsts))

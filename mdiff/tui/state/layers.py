@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+_NEARLY_ALL = 0.8
+
 
 @dataclass(slots=True, eq=False)
 class Layer:
@@ -41,6 +43,12 @@ class Tree:
         layer = self.by_path[path] = Layer(name, path, parent)
         parent.children.append(layer)
         return layer
+
+    @property
+    def trunk(self) -> list[Layer]:
+        """The layers that only wrap the model: each holds nearly all of its rows."""
+        total = sum(len(layer.positions) for layer in self.root.children)
+        return [layer for layer in self.by_path.values() if len(layer.positions) > _NEARLY_ALL * total]
 
     def visible(self, expanded: Iterable[str], children: Callable[[Layer], list[Layer]]) -> list[Layer]:
         """The layers from top to bottom, with the children of those whose paths are `expanded`."""
