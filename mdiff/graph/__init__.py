@@ -3,10 +3,11 @@
 from mdiff.graph.builder import Builder, Untranslatable
 from mdiff.graph.lineage import Event, Lineage, Record
 from mdiff.graph.model import Dim, Encoding, Graph, Model, Node, Op, Port, Value
-from mdiff.graph.tensor import UNSTATED_SHAPE, Absent, Array, Decoded, Inline, Shape, Stored, Tensor
+from mdiff.graph.tensor import UNBOUNDED, UNSTATED_SHAPE, Absent, Array, Decoded, Inline, Shape, Stored, Tensor
 from mdiff.graph.vocabulary import UNSTATED
 
 __all__ = [
+    "UNBOUNDED",
     "UNSTATED",
     "UNSTATED_SHAPE",
     "Absent",

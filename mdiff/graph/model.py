@@ -40,6 +40,7 @@ class Port:
     value: Value
     default_shape: Shape | None = None  # the file's own choice for a flexible shape
     allowed: str = ""  # the limits of a flexible shape, in words: "1..2048", "1 | 2 | 4"
+    channels: str = ""  # the colour space of an image: "RGB", "BGR"
 
 
 @dataclass(slots=True, eq=False)
@@ -105,4 +106,5 @@ class Model:
     lineage: Lineage | None = None  # set for a report, which has no graphs
     label: str = ""  # the user's name for it
     source: bytes | None = None  # the serialised model, when it came from memory
+    runnable: str | bytes | None = None  # the file or bytes, if ONNX Runtime can be given them as they are
     companions: list[str] = field(default_factory=list)  # files read with it that no `Stored` constant points at

@@ -15,6 +15,7 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 UNSTATED_SHAPE: Shape = (-1,)  # for an `Absent` tensor whose file does not give its shape either
+UNBOUNDED = 2.0**100  # a slack without limit; not infinity, so that it can be scaled by zero and subtracted
 
 
 class Tensor:

@@ -84,7 +84,7 @@ def test_an_image_is_scaled_and_shifted_in_its_own_channel_order(tmp_path):
     builder = small_cnn()
     builder.set_pre_processing_parameters(["x"], is_bgr=True, red_bias=1, green_bias=2, blue_bias=3, image_scale=0.5)
     model = read(path := saved(builder.spec, tmp_path))
-    assert (model.graphs["main"].nodes[0].op, model.metadata["x.colorSpace"]) == ("scaler", "BGR")
+    assert (model.graphs["main"].nodes[0].op, model.graphs["main"].inputs[0].channels) == ("scaler", "BGR")
     expected = cnn_result(IMAGE / 2 + np.reshape([3, 2, 1], (3, 1, 1)))
     np.testing.assert_allclose(run(path, IMAGE)[0].ravel(), expected, 1e-4)
 

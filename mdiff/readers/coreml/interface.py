@@ -91,7 +91,7 @@ def from_json(schema: Mapping[str, Any]) -> Feature:
     return Feature(str(schema["name"]), color_space=str(schema.get("colorspace", "")))
 
 
-def describe_ports(model: Model, graph: Graph, features: Iterable[Feature]) -> None:
+def describe_ports(graph: Graph, features: Iterable[Feature]) -> None:
     """Put the ports in the declared order, and add what only the declaration knows."""
     features = list(features)
     order = {feature.name: position for position, feature in enumerate(features)}
@@ -102,7 +102,9 @@ def describe_ports(model: Model, graph: Graph, features: Iterable[Feature]) -> N
         if feature := flexible.get(port.name):
             default = tuple(size for size in feature.value.shape or () if isinstance(size, int))
             port.default_shape, port.allowed = default or None, feature.allowed
-    model.metadata |= {f"{feature.name}.colorSpace": feature.color_space for feature in features if feature.color_space}
+    spaces = {feature.name: feature.color_space for feature in features}
+    for port in (*graph.inputs, *graph.outputs):
+        port.channels = spaces.get(port.name, "")
 
 
 def describe_model(model: Model, author_fields: Sequence[Any], user_defined: Mapping[str, Any]) -> None:

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from mdiff.graph import Array
-
-UNBOUNDED = 2.0**100  # not infinity, so that it can be scaled by zero and subtracted
+from mdiff.graph import UNBOUNDED, Array
 
 
 def look_up(tables: Array, indices: Array) -> Array:

@@ -42,7 +42,7 @@ def fill(model: Model, program: Program, default: str, features: Callable[[str],
     model.description = "ML Program"
     for name in sorted(program.functions, key=lambda name: name != (default or "main")):
         graph = model.graphs[name] = translate(name, program.functions[name])
-        interface.describe_ports(model, graph, features(name))
+        interface.describe_ports(graph, features(name))
         model.provenance.setdefault("opset", f"ios{program.functions[name].opset}")
     if isinstance(build := program.attributes.get("buildInfo"), dict):
         model.provenance |= {key: str(value) for key, value in build.items()}

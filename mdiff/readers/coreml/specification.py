@@ -30,7 +30,7 @@ def fill(model: Model, file: Folder, blobs: Blobs) -> None:
     model.description = f"Core ML {family}"
     model.provenance["specification"] = str(spec.specificationVersion)
     graph = model.graphs["main"] = _graph(spec, file if isinstance(file, Path) else None, blobs, Builder(Graph("")))
-    interface.describe_ports(model, graph, _features(spec.description))
+    interface.describe_ports(graph, _features(spec.description))
 
 
 def _parse(file: Folder) -> Any:

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from mdiff.graph import Absent, Array, Decoded, Shape, Tensor, Untranslatable, dtypes
+from mdiff.graph import UNBOUNDED, Absent, Array, Decoded, Shape, Tensor, Untranslatable, dtypes
 from mdiff.readers import files
 from mdiff.readers.coreml import palettes
 from mdiff.readers.coreml.call import Call
@@ -172,7 +172,7 @@ def _sparse(c: Call, nonzero_data: Tensor, mask: Tensor) -> list[Tensor]:
     def slack() -> Array:
         magnitudes = np.abs(nonzero_data.array(), dtype=np.float32)
         own = _slack(nonzero_data).astype(np.float32)
-        smallest = np.min(magnitudes + np.where(own < palettes.UNBOUNDED, own, 0)) if magnitudes.size else 0
+        smallest = np.min(magnitudes + np.where(own < UNBOUNDED, own, 0)) if magnitudes.size else 0
         return _scatter(own, mask, smallest)
 
     storage, parts = f"sparse {nonzero_data.storage}", [nonzero_data, mask]
