@@ -35,13 +35,19 @@ def compare(
 
 
 def compare_in_stages(
-    a: Model, b: Model, *, weights: bool = True, lineage: Lineage | None = None, progress: Progress | None = None
+    a: Model,
+    b: Model,
+    *,
+    weights: bool = True,
+    lineage: Lineage | None = None,
+    progress: Progress | None = None,
+    shapes: Mapping[str, Shape] | None = None,
 ) -> Iterator[Comparison]:
     """First without reading weights, which is quick, and then in full."""
     if a.lineage or b.lineage:
         yield _with_report(a, b)
         return
-    aligned = _Aligned(a, b, lineage, progress, {})
+    aligned = _Aligned(a, b, lineage, progress, shapes or {})
     if weights:
         yield replace(aligned.judge(False), weights_pending=True)
     yield aligned.judge(weights)

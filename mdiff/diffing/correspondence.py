@@ -56,10 +56,9 @@ def _results(verdicts: Verdicts) -> Iterator[tuple[Edge, Edge, Relation, Finding
     for a, b in verdicts.matching.pairs:
         if (finding := verdicts.findings[a]).matched_by != "values":
             yield from ((x, y, verdicts.relations[a], finding) for x, y in zip(a.results, b.results))
-    for ((a, i), (b, j)), relation in verdicts.gaps.bridges.items():
-        if relation:
-            finding = max(verdicts.findings[a], verdicts.findings[b], key=lambda found: found.matched_by == "values")
-            yield a.results[i], b.results[j], relation, finding
+    for (a, i), (b, j), relation in verdicts.gaps.bridges():
+        finding = max(verdicts.findings[a], verdicts.findings[b], key=lambda found: found.matched_by == "values")
+        yield a.results[i], b.results[j], relation, finding
 
 
 def _loose_operands(verdicts: Verdicts, a: Step, b: Step) -> Iterator[Link]:
@@ -76,7 +75,12 @@ def _loose_operands(verdicts: Verdicts, a: Step, b: Step) -> Iterator[Link]:
 
 def _named(edge: Edge, upstream: bool = False) -> _End | None:
     """What a fused op computes inside is no tensor of the graph, but the one next to it may hold the same."""
-    near = [edge] if edge.name else _lineage(edge) if upstream else [e for e in edge.step.edges if edge in _lineage(e)]
+    if edge.dtype not in FLOATS and edge.step.dtype in FLOATS and edge.step.kind == "Embedding" and not upstream:
+        near = [e for e in edge.step.edges if e.hop == "Dequantize"]  # a table of codes, dequantised after the look-up
+    elif edge.name or upstream:
+        near = _lineage(edge)
+    else:
+        near = [e for e in edge.step.edges if edge in _lineage(e)]
     if (found := next((e for e in near if e.name), None)) is None:
         return None
     if found.hop == "Quantize" and found.previous is edge:

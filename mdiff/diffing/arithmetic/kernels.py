@@ -126,7 +126,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "Dequantize": lambda codes, scale, zero: np.subtract(codes, zero, dtype=np.float32) * scale,
 }
 
-_WITH_SETTINGS: dict[str, Callable[..., Any]] = {
+_WITH_SETTINGS: dict[str, Any] = {
     "Cast": _cast,
     "Concat": lambda call, *arrays: np.concatenate(arrays, call.attrs["axis"]),
     "ConstantOfShape": _filled,

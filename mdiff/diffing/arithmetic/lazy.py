@@ -15,6 +15,9 @@ from mdiff.graph.dtypes import BITS, FLOATS
 
 LARGEST_COMPUTED = 1 << 31  # values; a few bytes of a file can ask for any number
 
+_STEPS = 0.7  # of error in a quantised value: over half, since symmetric schemes let the extreme one saturate
+_MULTILINEAR = ("Mul", "MatMul")
+
 
 class Derived(Tensor):
     """Made chiefly from `source`, whose storage it reports."""
@@ -91,21 +94,33 @@ class Computed(Derived):
         return self._on(list(taken))
 
     def slack(self) -> Array | None:
-        """Each operand is moved by its own slack in turn, and the effects are summed."""
-        inexact = {i: t for i, t in enumerate(self.call.operands) if t is not None and t.dtype in FLOATS}
-        if self.dtype not in FLOATS or (self.call.kind in kinds.COPIES and self._plain(inexact)):
+        """The effects of each operand's own slack, summed."""
+        call, kind = self.call, self.call.kind
+        given = {i: t for i, t in enumerate(call.operands) if t is not None}
+        known = {i: slack for i, t in given.items() if (slack := t.slack()) is not None}
+        inexact = {i: t for i, t in given.items() if t.dtype in FLOATS or i in known}
+        if kind == "QuantizeLinear" and 0 in known and call[1].size == 1:
+            return np.asarray(known[0] / abs(call[1].array().item()))
+        if kind in kinds.COPIES and not known and all(t.storage == self.storage for t in inexact.values()):
             return None
-        arrays = [a.astype(np.float64) if a is not None and i in inexact else a for i, a in enumerate(self._arrays())]
-        values = self._on(arrays)
-        total = rounding(values, self.dtype)
+        if self.dtype not in FLOATS and kind not in kinds.COPIES:
+            return None
+        slacks = {i: known[i] if i in known else rounding(t.array(), t.storage) for i, t in inexact.items()}
+        arrays = self._arrays()
+        if kind in kinds.COPIES:
+            return self._on([slacks.get(i, array) for i, array in enumerate(arrays)])
+        total = rounding(self.array(), self.dtype)
         with np.errstate(all="ignore"):
-            for i, operand in inexact.items():
-                nudged = [*arrays[:i], arrays[i] + slack_of(operand), *arrays[i + 1 :]]
-                total = total + _finite(abs(self._on(nudged) - values))
-        return total
-
-    def _plain(self, operands: dict[int, Tensor]) -> bool:
-        return all(t.storage == self.storage and t.slack() is None for t in operands.values())
+            if kind in _MULTILINEAR:  # on sizes, so that the errors cannot cancel
+                sizes = [abs(a) if a is not None and i in slacks else a for i, a in enumerate(arrays)]
+                effects = (self._on([*sizes[:i], slack, *sizes[i + 1 :]]) for i, slack in slacks.items())
+            else:
+                exact = [a.astype(np.float64) if a is not None and i in slacks else a for i, a in enumerate(arrays)]
+                values = self._on(exact)
+                effects = (
+                    abs(self._on([*exact[:i], exact[i] + s, *exact[i + 1 :]]) - values) for i, s in slacks.items()
+                )
+            return sum(map(_finite, effects), total)
 
     def _arrays(self) -> list[Array | None]:
         return [None if operand is None else operand.array() for operand in self.call.operands]
@@ -134,7 +149,8 @@ class Dequantized(Computed):
         if codes.dtype in FLOATS:
             return np.asarray(slack_of(codes) * step)
         reach = 2 ** min(BITS[codes.dtype], 8)  # the scale's own rounding is multiplied by the code
-        return np.broadcast_to(step / 2 + slack_of(scale).astype(np.float32) * reach, self.shape)
+        inherited = 0 if (slack := codes.slack()) is None else slack
+        return np.broadcast_to(step * (_STEPS + inherited) + slack_of(scale).astype(np.float32) * reach, self.shape)
 
 
 def rounding(values: Array, dtype: str) -> Array:

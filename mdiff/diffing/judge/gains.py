@@ -77,7 +77,7 @@ def of_factors(a: Factor | None, b: Factor | None, finding: Finding) -> Gain | N
 
 def of_ratio(name: str, ratio: float, slack: float, finding: Finding) -> Gain:
     """For a weight or a curve that is the other side's times a constant."""
-    what = "has its sign flipped" if abs(ratio + 1) <= 2 * slack + 1e-6 else f"is {show(ratio, 4)} times as large"
+    what = "has its sign flipped" if abs(ratio + 1) <= 2 * slack + 1e-6 else f"is {show(ratio, 6)} times as large"
     change = Change(f"{name}.scale", 1.0, float(f"{ratio:.6g}"), Impact.NONE, f"{name} {what} there")
     return Gain(ratio, slack, (Debt(finding, change, ratio, False),))
 

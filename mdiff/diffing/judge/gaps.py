@@ -1,6 +1,7 @@
 """The stretches where the two nets are built differently: finding their borders, and having them tried."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from itertools import permutations
 from math import prod
 from typing import NamedTuple
 
@@ -21,7 +22,6 @@ _PASSED = (Result.EQUAL, Result.ROUNDED)
 
 
 class Failure(NamedTuple):
-    reader: Finding
     steps: list[Step]
     result: Result
 
@@ -33,20 +33,25 @@ class Gaps:
         self._partner, self._findings, self._relations = matching.partner, findings, relations
         self._trials = Trials(scales)
         self.unsettled: dict[Step, int] = {}  # paired steps of A that follow an open gap, with their distance from it
-        self.bridges: dict[tuple[Port, Port], Relation | None] = {}
+        self._tried: dict[tuple[Port, Port], Relation | Failure] = {}
         self._across: dict[Port, tuple[Port, Relation]] = {}  # the bridges that held, in both directions
-        self._failures: list[Failure] = []
+        self._failures: list[tuple[Finding, Failure]] = []  # each with the pair that reads the gap
+        self.reads: list[tuple[Edge, Edge, Finding]] = []  # of pairs that differ, on trust that they are flagged
         self._open: set[Finding] = set()
 
     def bridge(self, x: Edge, y: Edge, reader: Finding) -> Relation | None:
         """How the steps behind two edges relate, if the regions that lead to them prove to compute the same."""
         key = (x.step, x.port), (y.step, y.port)
-        if key not in self.bridges:
-            self.bridges[key] = self._try(x, y, reader)
-        if self.bridges[key] is None:
-            self._open.add(reader)
-            self.unsettled.setdefault(reader.a[0], self.unsettled.get(x.step, -1) + 1)
-        return self.bridges[key]
+        found = self._tried[key] = self._tried.get(key) or self._try(x, y, reader)
+        if isinstance(found, Relation):
+            return found
+        self._failures.append((reader, found))
+        self._open.add(reader)
+        self.unsettled.setdefault(reader.a[0], self.unsettled.get(x.step, -1) + 1)
+        return None
+
+    def bridges(self) -> Iterator[tuple[Port, Port, Relation]]:
+        return ((*ports, found) for ports, found in self._tried.items() if isinstance(found, Relation))
 
     def review(self, a: Step, b: Step, finding: Finding) -> None:
         """After a pair is judged: try it alone if only its form differs, and note whether it leaves a gap open."""
@@ -59,8 +64,9 @@ class Gaps:
 
     def conclude(self) -> dict[Step, Result]:
         """What the trials said of the steps that none of them cleared."""
+        self._retry_readers()
         results: dict[Step, Result] = {}
-        for reader, steps, result in self._failures:
+        for reader, (steps, result) in self._failures:
             if self._findings[reader.a[0]] is not reader:
                 continue
             left = [step for step in steps if self._is_open(step)]
@@ -71,6 +77,13 @@ class Gaps:
                 impact = Impact.BEHAVIOR if result == Result.DIFFERENT else Impact.UNKNOWN
                 reader.doubts.append(Change("input", None, None, impact, "it reads other values there"))
         return results
+
+    def _retry_readers(self) -> None:
+        """A pair that was cleared as part of a gap need not be equal in itself, as its other readers assumed."""
+        for x, y, reader in self.reads:
+            if self._findings[x.step].matched_by == "values" and self._findings[reader.a[0]] is reader:
+                relation = self.bridge(x, y, reader)
+                gains.settle(relation.gain if relation else None)
 
     def _is_open(self, step: Step) -> bool:
         finding = self._findings.get(step)
@@ -84,7 +97,7 @@ class Gaps:
             finding.changes.append(_cleared(outcome))
             self._relations[a] = Relation(compose(ends[0].layout, outcome.layout, inverse(ends[1].layout)))
 
-    def _try(self, x: Edge, y: Edge, reader: Finding) -> Relation | None:
+    def _try(self, x: Edge, y: Edge, reader: Finding) -> Relation | Failure:
         """First up to the nearest pairs; then also through those that differ, since the gap may make up for them."""
         suspects: set[Step] = set()
         steps, result = [x.step, y.step], Result.UNTOLD
@@ -97,35 +110,36 @@ class Gaps:
                 break
             outcome = self._trials.run(region)
             if outcome.result in _PASSED:
-                return self._clear(region, odd, outcome)
+                return self._clear(region, odd, outcome, reader)
             result = outcome.result if not suspects else result
             flawed = {port[0] for *ports, _ in region.sources for port in ports if port and self._is_flawed(port[0])}
             if suspects or not flawed or outcome.result == Result.UNTOLD:
                 break
             suspects = flawed
-        self._failures.append(Failure(reader, steps, result))
-        return None
+        return Failure(steps, result)
 
     def _is_flawed(self, step: Step) -> bool:
         finding = self._findings.get(step)
         return step.kind != "Input" and finding is not None and finding.impact >= Impact.UNKNOWN
 
-    def _clear(self, region: Region, odd: list[list[Step]], outcome: Outcome) -> Relation:
+    def _clear(self, region: Region, odd: list[list[Step]], outcome: Outcome, reader: Finding) -> Relation:
         x, y = region.ends
-        finding = Finding(odd[0], odd[1], "values")
+        ours, theirs = (
+            list(dict.fromkeys([*own, *(self._partner[step] for step in other if step in self._partner)]))
+            for own, other in (odd, odd[::-1])
+        )
+        finding = Finding(ours, theirs, "values") if ours or theirs else reader
         finding.rewritten = True
         finding.changes.append(_cleared(outcome))
-        for step in (*odd[0], *odd[1]):
-            if partner := self._partner.get(step):
-                finding.a, finding.b = _with(finding.a, step, partner, odd[0]), _with(finding.b, step, partner, odd[1])
-        for step in (*finding.a, *finding.b):
-            self._findings[step] = finding
+        self._findings.update(dict.fromkeys((*ours, *theirs), finding))
+        self.unsettled |= {step: 0 for step in ours if step in self._relations}
         gain = (
             None if outcome.ratio == 1 else gains.of_ratio("the result", outcome.ratio, outcome.error + 1e-4, finding)
         )
         relation = Relation(compose(x.layout, outcome.layout, inverse(y.layout)), gain)
-        self._across[x.step, x.port] = (y.step, y.port), relation
-        self._across[y.step, y.port] = (x.step, x.port), relation
+        for own, other in permutations(((x.step, x.port), (y.step, y.port))):
+            if not self._counterpart(own):
+                self._across[own] = other, relation
         return relation
 
     def _counterpart(self, port: Port) -> tuple[Port, Relation] | None:
@@ -168,10 +182,6 @@ class Gaps:
     def _depth(self, side: int, step: Step) -> int:
         """In A's terms where it can be, so that the two sides walk back in step."""
         return self._partner.get(step, step).depth if side else step.depth
-
-
-def _with(steps: Iterable[Step], step: Step, partner: Step, own: list[Step]) -> list[Step]:
-    return list(dict.fromkeys([*steps, step if step in own else partner]))
 
 
 def _differs_in_form_only(finding: Finding) -> bool:

@@ -72,6 +72,9 @@ def _type(field: str, a: Port, b: Port) -> Iterator[Change]:
     if x.dtype != y.dtype and x.dtype and y.dtype:
         numeric = "string" not in (x.dtype, y.dtype)
         yield differing(f"{field}.dtype", x.dtype, y.dtype, Impact.PRECISION if numeric else Impact.BEHAVIOR)
+    if a.channels != b.channels:
+        impact = Impact.BEHAVIOR if a.channels and b.channels else Impact.NONE
+        yield differing(f"{field}.colour", a.channels or None, b.channels or None, impact)
     if x.encoding and y.encoding and x.encoding != y.encoding:
         yield differing(f"{field}.quantisation", x.encoding, y.encoding, Impact.PRECISION)
 

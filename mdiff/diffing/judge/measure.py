@@ -11,7 +11,7 @@ import numpy as np
 
 from mdiff.diffing.judge.scalars import MARGIN, NOISE, saturated, vanished
 from mdiff.diffing.result import WeightError
-from mdiff.graph import Array, Tensor
+from mdiff.graph import UNBOUNDED, Array, Tensor
 from mdiff.graph.dtypes import FLOATS
 
 CHUNK = 1 << 17  # values; several arrays of this many stay in the processor's cache
@@ -75,7 +75,7 @@ def measure(
     """The distance of B from A times `scale`. The arrays are the tensors' values, and broadcast against each other."""
     x, y = map(np.atleast_1d, np.broadcast_arrays(*arrays))
     order, axis = _memory_order(x), axis % x.ndim
-    slacks = [t.slack() for t in (a, b)]
+    slacks = [_closed(a.slack(), x, y), _closed(b.slack(), y, x)]
     spread = [None if s is None else np.broadcast_to(s, x.shape).transpose(order) for s in slacks]
     types = [FLOATS.get(t.storage, (0, 0, 0)) if s is None else (0, 0, 0) for t, s in zip((a, b), slacks)]
     x, y, axis = x.transpose(order), y.transpose(order), order.index(axis)
@@ -108,6 +108,16 @@ def measure(
         total.beyond_by_channel[channels] += found.beyond_by_channel
         total.absorb(found)
     return total
+
+
+def _closed(slack: Array | None, own: Array, other: Array) -> Array | None:
+    """A palette's outermost entries stand for any value beyond them, but not for those on their inner side."""
+    if slack is None or 0 in slack.strides or slack.shape != own.shape or slack.max() < UNBOUNDED / 2**20:
+        return slack
+    is_open = slack >= UNBOUNDED / 2**20
+    inner = slack[~is_open].max() if not is_open.all() else np.ptp(own) / 2
+    outwards = (other > own) == (own > own.mean(dtype=np.float32))
+    return np.where(is_open & ~outwards, inner, slack)
 
 
 def _part(p: Array, q: Array, allowed: Array, axis: int, storages: tuple[str, str], whole: bool) -> Distance:

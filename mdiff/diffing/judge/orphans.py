@@ -1,7 +1,7 @@
 """Steps that only one side has."""
 
 from collections.abc import Collection, Iterator, Mapping
-from math import isnan, prod
+from math import inf, isnan, prod
 
 from mdiff.diffing.align.matching import Matching
 from mdiff.diffing.arithmetic import kinds
@@ -12,7 +12,7 @@ from mdiff.diffing.judge.scalars import WHERE, one_sided
 from mdiff.diffing.judge.trial import Result
 from mdiff.diffing.normalise.steps import Edge, Step, producers
 from mdiff.diffing.result import Change, Impact
-from mdiff.graph import Tensor
+from mdiff.graph import Encoding, Tensor
 
 
 class Orphans:
@@ -82,7 +82,7 @@ class Orphans:
         elif step.kind == "Expand" and not step.literal and all(_broadcasts(u, partner[u], step) for u in step.users):
             self._find(step, side).changes.append(_alone(step, side, Impact.LAYOUT, ", where the other broadcasts"))
             self.passable[step] = None
-        elif step.kind == "Curve" and (source := partner.get(step.inputs[0].step)) and _clips_alike(step, source):
+        elif step.kind == "Curve" and _clips_alike(step, partner):
             why = ", where the other's quantisation range clips as much"
             self._find(step, side).changes.append(_alone(step, side, Impact.PRECISION, why))
             self.passable[step] = None
@@ -106,16 +106,20 @@ def _broadcasts(user: Step, other: Step, expansion: Step) -> bool:
     )
 
 
-def _clips_alike(clip: Step, source: Step) -> bool:
-    curve = clip.attrs["curve"]
-    encoding = next((edge.encoding for edge in source.edges if edge.encoding and edge.encoding.scale), None)
-    if curve.name not in ("Relu", "Clip") or encoding is None:
+def _clips_alike(clip: Step, partner: Mapping[Step, Step]) -> bool:
+    curve, source = clip.attrs["curve"], partner.get(clip.inputs[0].step)
+    if curve.name not in ("Relu", "Clip"):
         return False
-    bounds = {"min": 0} if curve.name == "Relu" else curve.settings
-    low, high = real_range(encoding)
-    return bool(
-        low >= bounds.get("min", low) - encoding.scale / 2 and high <= bounds.get("max", high) + encoding.scale / 2
-    )
+    bounds: dict[str, float] = {"min": -inf, "max": inf} | ({"min": 0} if curve.name == "Relu" else curve.settings)
+
+    def within(encoding: Encoding | None) -> bool:
+        if not (encoding and encoding.scale):
+            return False
+        low, high = real_range(encoding)
+        return low >= bounds["min"] - encoding.scale / 2 and high <= bounds["max"] + encoding.scale / 2
+
+    readers = (edge for user in clip.users for edge in partner[user].inputs if edge.step is source)
+    return any(within(hop.encoding) for edge in readers for hop in edge.hops())
 
 
 def _is_opaque(step: Step) -> bool:

@@ -164,9 +164,14 @@ def _error(x: Array, y: Array) -> float:
 
 def _feeds(region: Region, random: np.random.Generator, size: float) -> tuple[dict[Port, Array], dict[Port, Array]]:
     feeds: tuple[dict[Port, Array], dict[Port, Array]] = ({}, {})
+    tests = (step.constant(1) for side in region.steps for step in side if step.kind in kinds.TESTS)
+    marks = [0, 1, *(int(t.array().item()) for t in tests if t and t.size == 1 and t.dtype not in FLOATS)]
     for ours, theirs, relation in region.sources:
-        step, port = ours or theirs  # type: ignore[misc]
-        values = _draw(random, step, step.shapes[port], step.results[port].dtype, size)
+        ports = [port for port in (ours, theirs) if port]
+        step, index = ports[0]
+        values = _draw(random, step.shapes[index], step.results[index].dtype, size, marks)
+        if all(never_negative(port[0]) for port in ports):
+            values = np.asarray(abs(values))
         if ours:
             feeds[0][ours] = values
         if theirs:
@@ -175,12 +180,11 @@ def _feeds(region: Region, random: np.random.Generator, size: float) -> tuple[di
     return feeds
 
 
-def _draw(random: np.random.Generator, step: Step, shape: Shape, dtype: str, size: float) -> Array:
-    """A size of zero asks for small whole numbers, which tie."""
+def _draw(random: np.random.Generator, shape: Shape, dtype: str, size: float, marks: list[int]) -> Array:
+    """A size of zero asks for values that tie. Integers are those of a mask, and any that the region tests for."""
     if dtype not in FLOATS and dtype:
-        return np.asarray(random.integers(0, 2, shape)).astype(holder(dtype))
-    values = np.asarray(random.standard_normal(shape) * size if size else random.integers(-2, 3, shape), np.float32)
-    return np.asarray(abs(values)) if never_negative(step) else values
+        return np.asarray(random.choice(marks, shape)).astype(holder(dtype))
+    return np.asarray(random.standard_normal(shape) * size if size else random.integers(-2, 3, shape), np.float32)
 
 
 class _Run:
@@ -195,7 +199,8 @@ class _Run:
             if operand.absent:
                 raise Unknown
             return operand.array()
-        if (fed := self._feeds.get((operand.step, operand.port))) is not None:
+        fed = self._feeds.get((operand.step, operand.port))
+        if fed is not None and operand is operand.step.results[operand.port]:
             values = arrange(fed, operand.layout, operand.shape)
         elif operand.recipe:
             call, port = operand.recipe

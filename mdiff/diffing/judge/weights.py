@@ -18,6 +18,7 @@ from mdiff.graph import UNSTATED_SHAPE, Array, Inline, Tensor
 from mdiff.graph.dtypes import FLOATS
 
 LEAST_COSINE = 0.5  # below it no storage explains the values, however coarse
+NEARLY_ONE = 1e-5  # what an idle batch norm, with unit variance and the usual epsilon, multiplies by
 FEWEST_FOR_A_PATTERN = 16  # values; with fewer, a common factor or a narrower type may fit by chance
 
 
@@ -128,6 +129,8 @@ def _weigh(
         again = measure(a, b, arrays, axis, ratio, slack)
         if not again.beyond:
             noise = sum(FLOATS.get(t.storage, (0,))[0] for t in (a, b)) + again.error.relative
+            if abs(ratio - 1) < NEARLY_ONE:
+                return Outcome(_rounded(name, a, b, distance))
             return Outcome(_rounded(name, a, b, again), True, ratio, noise)
     if distance.beyond or (
         error.cosine < LEAST_COSINE and distance.aa and distance.bb and distance.size >= FEWEST_FOR_A_PATTERN

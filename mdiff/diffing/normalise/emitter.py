@@ -51,7 +51,7 @@ class Emitter:
         """A step with the call's results, or an earlier one that computes the same."""
         key = (kind, axes, factor, *call.shapes, *attrs.items(), *map(_identity, operands))
         if (twin := self._seen.get(key)) and self.node and kind not in kinds.RANDOM and "." not in kind:
-            twin.nodes.append(self.node)
+            self.net.repeats.setdefault(self.node, twin.nodes[0])
             return twin.results
         step = self._seen[key] = Step(
             kind, attrs, call.shapes, call.dtypes[0] if call.dtypes else "", len(self.net.steps)

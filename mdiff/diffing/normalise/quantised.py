@@ -23,7 +23,9 @@ def on_codes(e: Emitter, call: Traced, form: Callable[[Traced], Sequence[Operand
     encodings = {operand.coded for operand in call.operands if isinstance(operand, Edge)}
     if encodings <= {None}:
         return form(call)
-    if call.kind in _KEEPS_CODES and len(encodings) == 1 and call.count == len(call.shapes):
+    if len(encodings) == 1 and (call.kind in _KEEPS_CODES or _pads_with_zero(call)):
+        if call.kind == "Pad":
+            call.operands = [None if i == 2 else operand for i, operand in enumerate(call.operands)]
         results = form(call)
         for result in results:
             if isinstance(result, Edge):
@@ -31,6 +33,13 @@ def on_codes(e: Emitter, call: Traced, form: Callable[[Traced], Sequence[Operand
         return results
     call.operands = [_codes(e, operand) if isinstance(operand, Edge) else operand for operand in call.operands]
     return form(call)
+
+
+def _pads_with_zero(call: Traced) -> bool:
+    x, fill = call[0], call.get(2)
+    if call.kind != "Pad" or not isinstance(x, Edge) or not x.coded:
+        return False
+    return call.attrs["mode"] != "constant" or (isinstance(fill, Tensor) and lazy.is_all(fill, x.coded.zero_point))
 
 
 def _codes(e: Emitter, edge: Edge) -> Operand:

@@ -19,7 +19,7 @@ from mdiff.diffing.normalise.raising import (
 from mdiff.diffing.normalise.scales import drop_idle, join_producer, take_operand_scale, unshare_norm
 from mdiff.diffing.normalise.slices import join_partial_products
 from mdiff.diffing.normalise.steps import Net, Step
-from mdiff.diffing.normalise.windowed import absorb_padding
+from mdiff.diffing.normalise.windowed import absorb_crop, absorb_padding
 
 RULES: dict[str, tuple[Callable[[Step], bool], ...]] = {
     "Add": (join_partial_products, raise_curve),
@@ -28,6 +28,7 @@ RULES: dict[str, tuple[Callable[[Step], bool], ...]] = {
     "Div": (raise_norm, raise_curve),
     "Mul": (raise_norm, raise_curve),
     "MatMul": (take_operand_scale,),
+    "Slice": (absorb_crop,),
     "Norm": (centre_norm,),
     **dict.fromkeys(("Sub", "Max", "Min", "Where"), (raise_curve,)),
     **dict.fromkeys(("Conv", "AveragePool", "MaxPool"), (absorb_padding,)),

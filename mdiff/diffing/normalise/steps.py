@@ -174,6 +174,7 @@ class Net:
         self.nodes: list[Node] = []  # those of bodies before the node that holds them
         self.within: dict[Node, tuple[str, ...]] = {}
         self.hops: dict[Node, list[Edge]] = {}
+        self.repeats: dict[Node, Node] = {}  # nodes that compute again what an earlier one has
         self.retypes = False  # whether any hop casts or quantises
         self.values: dict[str, Operand] = {}
         self.constants: dict[str, Tensor] = {}

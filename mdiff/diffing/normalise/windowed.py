@@ -109,6 +109,26 @@ def absorb_padding(step: Step) -> bool:
     return True
 
 
+def absorb_crop(step: Step) -> bool:
+    """ConvTranspose -> Slice of its borders  =>  the same with its own padding."""
+    edge = step.inputs[0]
+    conv = edge.step
+    if conv.kind != "ConvTranspose" or conv.literal or step.literal or edge.layout or edge.shape != conv.shape:
+        return False
+    windows: dict[int, Window] = dict(zip(conv.axes, conv.attrs["windows"]))
+    cuts: dict[int, range] = dict(zip(step.axes, step.attrs["kept"]))
+    if not private(step, conv) or any(axis not in windows or kept.step != 1 for axis, kept in cuts.items()):
+        return False
+    for axis, kept in cuts.items():
+        w = windows[axis]
+        windows[axis] = w._replace(before=w.before + kept.start, after=w.after + conv.shape[axis] - kept.stop)
+    step.kind, step.axes, step.factor, operands = conv.kind, conv.axes, conv.factor, conv.operands
+    step.attrs = {**conv.attrs, "windows": tuple(windows.values())}
+    step.swallow(conv)
+    step.connect(operands)
+    return True
+
+
 def _fill(step: Step, pad: Step) -> dict[str, Any]:
     """The settings with which the step would pad as the Pad does."""
     mode, value = pad.attrs["mode"], pad.attrs.get("value")

@@ -19,6 +19,7 @@ def build_rows(a: Net, b: Net, findings: Iterable[Finding]) -> tuple[list[Row], 
         groups.add_finding(finding)
     for finding in listed:
         group_hops(groups, finding)
+    groups.add_repeats()
     frames = Frame(a.value, a.constants), Frame(b.value, b.constants)
     rows, row_of = [], {}
     for group in place(groups):

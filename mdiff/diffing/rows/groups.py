@@ -42,6 +42,14 @@ class Groups:
             ours, theirs = (self._maker(side, finding) for side in (0, 1))
         self.add(ours, theirs).findings.append(finding)
 
+    def add_repeats(self) -> None:
+        """A node that only repeats another shares its row."""
+        for side, (net, owners) in enumerate(zip(self.nets, self.owners)):
+            for node, first in net.repeats.items():
+                if node not in owners and first in owners:
+                    owners[node] = owners[first]
+                    owners[node].nodes[side].append(node)
+
     def _maker(self, side: int, finding: Finding) -> list[Node]:
         """The node that computes a constant output, which gives the verdict on that constant a row."""
         net, steps = self.nets[side], (finding.a, finding.b)[side]
