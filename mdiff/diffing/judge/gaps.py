@@ -37,6 +37,7 @@ class Gaps:
         self._across: dict[Port, tuple[Port, Relation]] = {}  # the bridges that held, in both directions
         self._failures: list[tuple[Finding, Failure]] = []  # each with the pair that reads the gap
         self.reads: list[tuple[Edge, Edge, Finding]] = []  # of pairs that differ, on trust that they are flagged
+        self._assumed: list[tuple[Step, tuple[Edge, Edge], Finding]] = []  # likewise, by gaps that were cleared
         self._open: set[Finding] = set()
 
     def bridge(self, x: Edge, y: Edge, reader: Finding) -> Relation | None:
@@ -74,8 +75,7 @@ class Gaps:
                 if results.get(step) != Result.DIFFERENT:
                     results[step] = result
             if not left and not reader.doubts:  # all were cleared for the sake of another reader
-                impact = Impact.BEHAVIOR if result == Result.DIFFERENT else Impact.UNKNOWN
-                reader.doubts.append(Change("input", None, None, impact, "it reads other values there"))
+                reader.doubts.append(_other_values(result))
         return results
 
     def _retry_readers(self) -> None:
@@ -84,6 +84,14 @@ class Gaps:
             if self._findings[x.step].matched_by == "values" and self._findings[reader.a[0]] is reader:
                 relation = self.bridge(x, y, reader)
                 gains.settle(relation.gain if relation else None)
+        for source, (x, y), finding in list(self._assumed):
+            if self._findings[source].matched_by == "values":
+                for edge in (x, y):
+                    self._across.pop((edge.step, edge.port), None)
+                if isinstance(failure := self._try(x, y, finding), Failure):
+                    self._findings[finding.a[0] if finding.a else finding.b[0]].doubts.append(
+                        _other_values(failure.result)
+                    )
 
     def _is_open(self, step: Step) -> bool:
         finding = self._findings.get(step)
@@ -131,6 +139,8 @@ class Gaps:
         finding = Finding(ours, theirs, "values") if ours or theirs else reader
         finding.rewritten = True
         finding.changes.append(_cleared(outcome))
+        trusted = (port[0] for port, _, _ in region.sources if port and self._is_flawed(port[0]))
+        self._assumed += ((source, region.ends, finding) for source in trusted)
         self._findings.update(dict.fromkeys((*ours, *theirs), finding))
         self.unsettled |= {step: 0 for step in ours if step in self._relations}
         gain = (
@@ -201,6 +211,11 @@ def _speaks_for_itself(odd: list[Step], region: Region) -> bool:
         and not any(t and t.absent for t in map(odd[0].constant, (1, 2)))
     )
     return lone and len(region.steps[0]) + len(region.steps[1]) == 1
+
+
+def _other_values(result: Result) -> Change:
+    impact = Impact.BEHAVIOR if result == Result.DIFFERENT else Impact.UNKNOWN
+    return Change("input", None, None, impact, "it reads other values there")
 
 
 def _cleared(outcome: Outcome) -> Change:

@@ -79,9 +79,11 @@ def _dequantize(e: Emitter, call: Traced) -> Operand:
         return _marked(e, x, "Dequantize", encoding, None)
     if not x.coded and encoding[1:] == (1, 0):
         return _marked(e, x, "Dequantize", None, None)
-    if x.step.kind == "Embedding" and x.step.dtype not in FLOATS and (table := x.step.constant(1)):
+    if x.step.kind == "Embedding" and x.step.dtype not in FLOATS and not x.step.users and (table := x.step.constant(1)):
         x.step.connect([x.step.operands[0], _weights(call, table), None])
         x.step.dtype = call.dtypes[0]
+        for edge in x.step.edges:
+            edge.coded = encoding
         return _marked(e, x, "Dequantize", None, None)
     real = _marked(e, _codes(e, x), "Dequantize", None, None)
     return e.op("Mul", e.op("Sub", real, scalar(encoding.zero_point)), call[1])

@@ -78,7 +78,7 @@ class _Tracer(Emitter):
             call.dtypes = [dtype or value.dtype for dtype, value in zip(call.dtypes, stated)]
         try:
             if hop := _HOPS.get(kind):
-                self._coded |= kind == "QuantizeLinear"
+                self._coded |= kind in quantised.HOPS
                 return [hop(self, call)]
         except _NO_FORM:
             pass
