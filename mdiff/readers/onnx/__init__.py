@@ -17,12 +17,14 @@ _TOOL_KEYS = ("onnx.", "pkg.")  # metadata that exporters and quantisers leave f
 
 def read(path: Path) -> Model:
     with files.mapped(path) as data:
-        return _read(data, TensorReader(path), str(path))
+        model = _read(data, TensorReader(path), str(path))
+    model.runnable = str(path)
+    return model
 
 
 def read_bytes(data: bytes) -> Model:
     model = _read(data, TensorReader(data), "(in memory)")
-    model.source = data
+    model.source = model.runnable = data
     return model
 
 
@@ -43,6 +45,7 @@ def _read(data: protobuf.Bytes, tensors: TensorReader, path: str) -> Model:
         metadata={key: value for key, value in metadata.items() if not key.startswith(_TOOL_KEYS)},
         provenance=_provenance(proto, opsets) | {k: v for k, v in metadata.items() if k.startswith(_TOOL_KEYS)},
         gaps=["Its training graphs are not read."] if proto.training_info else [],
+        companions=sorted(map(str, tensors.external_files)),
         size=len(data) + sum(file.stat().st_size for file in tensors.external_files),
     )
 
