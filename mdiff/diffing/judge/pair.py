@@ -1,7 +1,7 @@
 """The verdict on one pair of steps, given how their operands relate."""
 
 from collections.abc import Sequence
-from math import prod
+from math import isnan, prod
 
 from mdiff.diffing.align.likeness import family
 from mdiff.diffing.arithmetic import kinds, layout, lazy
@@ -58,7 +58,10 @@ def judge_pair(a: Step, b: Step, operands: Operands, finding: Finding, scales: S
     if a.shape != b.shape and not resized and finding.impact < Impact.UNKNOWN and _sizes_differ(a, b):
         finding.doubts.append(differing("shape", a.shape, b.shape))
     if arrangement is None or finding.misarranged:
-        return _guess(a, b, () if finding.misarranged else relations)._replace(gain=gain)
+        innocent = [
+            r for r in relations if not (finding.misarranged and r.layout and r.suspect in (None, finding.misarranged))
+        ]
+        return _guess(a, b, innocent)._replace(gain=gain)
     if arrangement is PLAIN and gain is None and relations.count(SAME) == len(relations):
         return SAME
     anchored = a.kind in ("Conv", "ConvTranspose") and a.shape[0] == 1
@@ -87,7 +90,7 @@ def _same_op(a: Step, b: Step, finding: Finding) -> bool:
 
 def _guess(a: Step, b: Step, relations: Sequence[Relation]) -> Relation:
     """After a difference: as the operands stood, where the op keeps their shape, or else as the shapes suggest."""
-    if relations and a.inputs[0].shape == a.shape and b.inputs[0].shape == b.shape and len(a.inputs) == len(relations):
+    if relations and all(edge.shape == step.shape for step in (a, b) for edge in step.inputs):
         return Relation(relations[0].layout, sure=False)
     return Relation(next(iter(layout.guesses(a.shape, b.shape)), layout.IDENTITY), sure=False)
 
@@ -200,18 +203,20 @@ def _weighted(
     biases = _parameters(a, b, 2, arrangement)
     if biases.a is None and biases.b is None:
         return total
-    for gain, owed in ((total, None), (own, inherited), (None, own)):
-        gains.settle(owed and owed._replace(blind=owed.blind or not outcome.read))
-        known = gain is not None and gain.value == gain.value
-        result = (
-            scales.compare(biases, 0, scale=gain.value, slack=gain.slack)
-            if gain and known
-            else scales.compare(biases, 0)
-        )
-        if result.fits or (total is None and own is None):
+    # The bias tells which of the gains B's result really has. Those that it does not follow are settled here.
+    options: list[tuple[Gain | None, tuple[Gain | None, ...]]]
+    options = [(total, ()), (own, (inherited,)), (None, (inherited, own))] if inherited or own else [(None, ())]
+    tried = []
+    for gain, owed in options:
+        known = gain if gain and not isnan(gain.value) else Gain(1, 0)
+        tried.append((scales.compare(biases, 0, scale=known.value, slack=known.slack), gain, owed))
+        if tried[-1][0].fits:
             break
+    result, gain, owed = tried[-1] if tried[-1][0].fits else tried[0]
+    for unmet in owed:
+        gains.settle(unmet)
     _record(biases, result, finding)
-    return total if gain is total else gain
+    return gain
 
 
 def _filled(pair: WeightPair) -> WeightPair:

@@ -65,7 +65,7 @@ class Trials:
         self._left -= cost
         try:
             with np.errstate(all="ignore"):
-                return _compare(region, _tolerance(steps, constants), all(map(_is_pointwise, steps)))
+                return _compare(region, _tolerance(steps, constants))
         except (Unknown, ValueError):
             return Outcome(Result.UNTOLD)
 
@@ -79,12 +79,14 @@ def _tolerance(steps: Sequence[Step], constants: Sequence[Tensor]) -> float:
     return max((8 * FLOATS[storage][0] if storage in FLOATS else 0.06 for storage in storages), default=0)
 
 
-def _compare(region: Region, rounding: float, pointwise: bool) -> Outcome:
+def _compare(region: Region, rounding: float) -> Outcome:
     """Inputs of several sizes show an epsilon, a clip and the treatment of ties, which ordinary ones would hide."""
     a, b = region.ends
     if a.size != b.size:
         return Outcome(Result.DIFFERENT, error=float("inf"))
     random = np.random.default_rng(0)
+    steps = [*region.steps[0], *region.steps[1]]
+    pointwise, copying = all(map(_is_pointwise, steps)), all(step.kind in kinds.COPIES for step in steps)
     order, ratio, worst, seen = None, 1.0, 0.0, False
     for size in (1, 1e-3, 0, *((30, 1e5) if pointwise else (4,))):
         feeds = _feeds(region, random, size)
@@ -98,14 +100,15 @@ def _compare(region: Region, rounding: float, pointwise: bool) -> Outcome:
         seen |= bool(np.isfinite(y).any())
         worst = max(worst, error)
         if error > max(EXACT * CLEARLY_MORE, rounding):
-            shuffled = (
-                size == 1
-                and _error(np.sort(x, None), np.sort(y, None)) <= max(EXACT, rounding)
-                and len(np.unique(y)) > 2
-            )
+            shuffled = size == 1 and not copying and _same_values(x, y, max(EXACT, rounding))
             return Outcome(Result.UNTOLD if shuffled else Result.DIFFERENT, error=error)
     result = Result.EQUAL if worst <= EXACT else Result.ROUNDED if worst <= rounding else Result.UNTOLD
     return Outcome(result if seen else Result.UNTOLD, order or (), ratio, worst)
+
+
+def _same_values(x: Array, y: Array, tolerance: float) -> bool:
+    """In some order, which rounding may have kept us from finding."""
+    return _error(np.sort(x, None), np.sort(y, None)) <= tolerance and len(np.unique(y)) > 2
 
 
 def _explanations(region: Region, x: Array, y: Array) -> Iterator[tuple[Layout, float]]:

@@ -17,7 +17,7 @@ from mdiff.diffing.normalise.raising import (
     raise_norm,
 )
 from mdiff.diffing.normalise.scales import drop_idle, join_producer, take_operand_scale, unshare_norm
-from mdiff.diffing.normalise.slices import join_partial_products
+from mdiff.diffing.normalise.slices import join_partial_products, join_slices
 from mdiff.diffing.normalise.steps import Net, Step
 from mdiff.diffing.normalise.windowed import absorb_crop, absorb_padding
 
@@ -29,6 +29,7 @@ RULES: dict[str, tuple[Callable[[Step], bool], ...]] = {
     "Mul": (raise_norm, raise_curve),
     "MatMul": (take_operand_scale,),
     "Slice": (absorb_crop,),
+    "Concat": (join_slices,),
     "Norm": (centre_norm,),
     **dict.fromkeys(("Sub", "Max", "Min", "Where"), (raise_curve,)),
     **dict.fromkeys(("Conv", "AveragePool", "MaxPool"), (absorb_padding,)),

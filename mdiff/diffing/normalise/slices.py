@@ -1,4 +1,4 @@
-"""Rules for weights that a converter has merged or split."""
+"""Rules around slices: weights that a converter has merged or split, and tensors that are cut and rejoined."""
 
 from collections.abc import Iterator
 from math import prod
@@ -37,6 +37,23 @@ def join_partial_products(root: Step) -> bool:
         x = Edge(joined, 0, IDENTITY, joined.shape, joined.dtype)
         joined.results = [x]
     root.connect((x, lazy.fold("Concat", *weights, axis=0), bias))
+    return True
+
+
+def join_slices(root: Step) -> bool:
+    """Concat of slices of one tensor along that axis, as in a roll  =>  one Gather."""
+    cuts = [edge.step for edge in root.inputs]
+    if len(cuts) < len(root.operands) or any(
+        cut.kind != "Slice" or cut.literal or cut.axes != root.axes for cut in cuts
+    ):
+        return False
+    x = cuts[0].inputs[0]
+    direct = all(not edge.layout and edge.shape == edge.step.shape for edge in root.inputs)
+    if not direct or not all(cut.inputs[0].same_values(x) for cut in cuts) or not private(root, *cuts):
+        return False
+    root.kind = "Gather"
+    root.swallow(*dict.fromkeys(cuts))
+    root.connect((x, lazy.constant([index for cut in cuts for index in cut.attrs["kept"][0]], "int64")))
     return True
 
 
