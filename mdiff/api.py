@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mdiff.diffing.run.options import RunOptions
 from mdiff.errors import MdiffError
 from mdiff.process import collector_paused
 
 if TYPE_CHECKING:
     from mdiff.diffing.result import Comparison, Diff
-    from mdiff.graph import Lineage, Model
+    from mdiff.diffing.run.runner import Runner
+    from mdiff.graph import Lineage, Model, Shape
 
-Progress = Callable[[str, int, int], None]  # the stage ("reading", "aligning" or "weights"), done, total
+Progress = Callable[[str, int, int], None]  # the stage ("reading", "aligning", "weights" or "running"), done, total
 
 
 @dataclass(slots=True)
@@ -29,6 +31,7 @@ class Request:
     accept: str | Path | None = None
     ort: Sequence[str] = ()
     provider: str = "cpu"
+    run: RunOptions | None = None
     scratch: ExitStack = field(default_factory=ExitStack)  # close it when the Diff's weights are no longer needed
 
     def result(self) -> Diff:
@@ -53,13 +56,15 @@ class Request:
 
         reviewed = read_reviewed(Path(self.accept)) if self.accept else None
         base, *targets = models = self._read(progress)
-        if not targets:
-            yield Diff(models, [browse(base)])
-            return
-        streams = [self._compare(base, group, progress, staged) for group in _group_identical(targets)]
-        for comparisons in _advance(streams):
+        runner = self.run and _runner(base, self.run)
+        shapes = runner.shapes if runner else {}
+        streams = [self._compare(base, group, shapes, progress, staged) for group in _group_identical(targets)]
+        for comparisons in _advance(streams) if targets else [[browse(base)]]:
             diff = Diff(models, comparisons)
-            yield diff if reviewed is None else accept(diff, reviewed)
+            diff = accept(diff, reviewed) if targets and reviewed is not None else diff
+            yield diff
+        if runner:
+            yield _run(diff, runner, progress)
 
     def _read(self, progress: Progress) -> list[Model]:
         from mdiff.readers import read
@@ -72,6 +77,7 @@ class Request:
         for model, label in zip(models, self.labels):
             model.label = label
         models[0].companions += [str(path) for path in (self.accept, self.lineage) if path]
+        models[0].companions += self.run.files if self.run else []
         for level in self.ort:
             from mdiff.readers.optimized import optimize
 
@@ -81,15 +87,19 @@ class Request:
             raise MdiffError(f"{self.lineage}: a lineage report is evidence for a TFLite model, and none was given")
         return models
 
-    def _compare(self, base: Model, group: list[Model], progress: Progress, staged: bool) -> Iterator[Comparison]:
+    def _compare(
+        self, base: Model, group: list[Model], shapes: Mapping[str, Shape], progress: Progress, staged: bool
+    ) -> Iterator[Comparison]:
         from mdiff.diffing.compare import compare, compare_in_stages
 
         target, *twins = group
         lineage = self._read_lineage(base, target)
         if staged:
-            results = compare_in_stages(base, target, weights=self.weights, lineage=lineage, progress=progress)
+            results = compare_in_stages(
+                base, target, weights=self.weights, lineage=lineage, progress=progress, shapes=shapes
+            )
         else:
-            results = iter([compare(base, target, weights=self.weights, lineage=lineage)])
+            results = iter([compare(base, target, weights=self.weights, lineage=lineage, shapes=shapes)])
         return (replace(comparison, twins=twins) for comparison in results)
 
     def _read_lineage(self, base: Model, target: Model) -> Lineage | None:
@@ -108,6 +118,21 @@ class Request:
             raise MdiffError(f"{path}: this is a model, not a lineage report")
         converted.companions.append(str(path))
         return lineage
+
+
+def run_seeded(diff: Diff, progress: Progress) -> Diff:
+    """Add a run on seeded inputs to a finished Diff. `progress` may raise to cancel."""
+    return _run(diff, _runner(diff.models[0], RunOptions()), progress)
+
+
+def _runner(base: Model, options: RunOptions) -> Runner:
+    from mdiff.diffing.run.runner import Runner
+
+    return Runner(base, options)
+
+
+def _run(diff: Diff, runner: Runner, progress: Progress) -> Diff:
+    return replace(diff, comparisons=[each.with_run(runner.run(each, progress)) for each in diff.comparisons])
 
 
 def _ignore(stage: str, done: int, total: int) -> None:

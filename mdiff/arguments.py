@@ -1,14 +1,17 @@
 """The command line, parsed. Nothing heavy is imported here, so `--help` is instant."""
 
 import argparse
+import math
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from mdiff import __version__
 from mdiff.api import Request
+from mdiff.diffing.run.options import RunOptions
 from mdiff.errors import MdiffError
 
 ORT_LEVELS = ("basic", "extended", "all")
@@ -26,6 +29,7 @@ examples:
   mdiff model.onnx model.mlpackage                 browse what a conversion did
   mdiff a.onnx b.tflite --print --filter op:conv   report on the convolutions
   mdiff a.onnx b.onnx --fail-on behavior,hazard    a check for CI
+  mdiff a.onnx b.mlpackage --run                   find where the numbers part
   mdiff a.onnx cuda=c.onnx npu=n.csv --summary     one block for each target
   mdiff a.onnx --ort basic,extended                what ONNX Runtime makes of it
 
@@ -47,6 +51,12 @@ class Arguments(argparse.Namespace):
     ort: list[str]
     provider: str | None
     weights: bool
+    run: bool
+    inputs: str | None
+    shape: list[tuple[str, int | list[int]]]
+    expect: str | None
+    atol: float | None
+    rtol: float | None
     git_paths: Sequence[str] = ()  # each model's path in the repository, when git runs mdiff as its external diff
     lone: str = ""  # "added" or "deleted", when the other side is no file
 
@@ -56,7 +66,15 @@ class Arguments(argparse.Namespace):
         else:
             pairs = [_split_label(model) for model in self.models]
             labels, sources = [label for label, _ in pairs], [path for _, path in pairs]
-        return Request(sources, labels, self.lineage, self.weights, self.accept, self.ort, self.provider or "cpu")
+        options = RunOptions(self.inputs, dict(self.shape), self.expect, self.atol, self.rtol)
+        run = options if self.runs and not self.lone else None
+        return Request(sources, labels, self.lineage, self.weights, self.accept, self.ort, self.provider or "cpu", run)
+
+    @property
+    def runs(self) -> bool:
+        """Each option of a run asks for one."""
+        settings = self.inputs, self.expect, self.atol, self.rtol
+        return self.run or bool(self.shape) or any(setting is not None for setting in settings)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -113,6 +131,15 @@ def _parser() -> _Parser:
     add("--provider", metavar="NAME", help="the execution provider for --ort (default: cpu)")
     add("--no-weights", dest="weights", action="store_false", help="compare structure and settings only")
 
+    add = parser.add_argument_group("running, on the CPU (each of these implies --run)").add_argument
+    add("--run", action="store_true", help="run the models and compare their values row by row")
+    add("--inputs", metavar="X.npz", help="A's inputs by name (default: seeded random ones)")
+    about = "a dynamic dimension, as in batch=4, or an input, as in ids=1x128; may be repeated"
+    add("--shape", metavar="NAME=SIZE", type=_shape, action="append", default=[], help=about)
+    add("--expect", metavar="Y.npz", help="outputs saved from PyTorch or a device, to compare each model with")
+    add("--atol", metavar="X", type=_tolerance, help="the absolute error that an output may have")
+    add("--rtol", metavar="X", type=_tolerance, help="the relative error that it may have on top")
+
     add = parser.add_argument_group("checking").add_argument
     add("--fail-on", metavar="IMPACT[,hazard]", help="status 1 only from layout, precision, unknown or behavior up")
     add("--accept", metavar="EXPORT.json", help="reviewed differences: shown, but they do not fail")
@@ -126,12 +153,18 @@ def _contradiction(arguments: Arguments) -> str:
         return "--json - and a report cannot share standard output"
     if arguments.provider and not arguments.ort:
         return "--provider needs --ort"
-    for flag, value in (("--json", arguments.json), ("--accept", arguments.accept), ("--lineage", arguments.lineage)):
-        if value == "":
-            return f"{flag} needs a path"
-    checks = arguments.fail_on is not None or arguments.accept
-    if checks and len(arguments.models) + len(arguments.ort) == 1 and not arguments.lone:
+    for option in ("json", "accept", "lineage", "inputs", "expect"):
+        if getattr(arguments, option) == "":
+            return f"--{option} needs a path"
+    if arguments.runs and not arguments.weights:
+        return "--run needs the weights, which --no-weights leaves unread"
+    if arguments.expect and not arguments.inputs:
+        return "--expect needs the --inputs that gave those outputs"
+    alone = len(arguments.models) + len(arguments.ort) == 1 and not arguments.lone
+    if alone and (arguments.accept or (arguments.fail_on is not None and not arguments.expect)):
         return "--fail-on and --accept need two models to compare"
+    if alone and arguments.runs and not arguments.expect:
+        return "--run needs two models, or one and --expect"
     return ""
 
 
@@ -141,6 +174,21 @@ def _levels(text: str) -> list[str]:
         if level not in ORT_LEVELS:
             raise argparse.ArgumentTypeError(f"'{level}' is not one of {', '.join(ORT_LEVELS)}")
     return levels
+
+
+def _shape(text: str) -> tuple[str, int | list[int]]:
+    name, _, size = text.rpartition("=")
+    if not name or not re.fullmatch(r"[0-9]{1,9}([x,][0-9]{1,9})*", size):
+        raise argparse.ArgumentTypeError(f"'{text}' is not like batch=4 or ids=1x128")
+    sizes = [int(part) for part in re.split("[x,]", size)]
+    return name, sizes if len(sizes) > 1 else sizes[0]
+
+
+def _tolerance(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number from zero up")
 
 
 def _split_label(argument: str) -> tuple[str, str]:

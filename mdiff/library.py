@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mdiff.api import Request
-from mdiff.diffing.result import Change, Diff, Impact, Row
+from mdiff.diffing.result import Change, Diff, Impact, Row, Run
+from mdiff.diffing.run.options import RunOptions
 from mdiff.diffing.verdict import Exit, Threshold, exit_status
+from mdiff.errors import MdiffError
 from mdiff.reports import plain, report, wording
 from mdiff.reports.export import export
 
@@ -48,6 +50,11 @@ class Result:
         """What could not be compared."""
         return self._comparison.unchecked
 
+    @property
+    def run(self) -> Run | None:
+        """The figures, if the models were run."""
+        return self._comparison.run
+
     def passes(self, fail_on: str = "none") -> bool:
         """Whether `--fail-on` would give status 0: nothing at that impact or above, and nothing left unchecked."""
         return exit_status(self._diff, Threshold.parse(fail_on)) == Exit.SAME
@@ -70,13 +77,25 @@ def diff(
     weights: bool = True,
     lineage: AnyPath | None = None,
     accept: AnyPath | None = None,
+    run: bool = False,
+    inputs: AnyPath | Mapping[str, Any] | None = None,
+    shapes: Mapping[str, int | Sequence[int]] | None = None,
+    expect: AnyPath | Mapping[str, Any] | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
 ) -> Result:
     """Compare two models, each a path or an `onnx.ModelProto`. Raises `MdiffError` for an input that is at fault.
 
-    The options are the command's `--no-weights`, `--lineage` and `--accept`.
+    The options are those of the command. Each after `run` implies it; `inputs` and `expect` may be arrays by name.
     """
     lineage_path, accept_path = (None if path is None else Path(path) for path in (lineage, accept))
-    return Result(Request([_source(a), _source(b)], weights=weights, lineage=lineage_path, accept=accept_path).result())
+    fed, expected = (Path(given) if isinstance(given, os.PathLike) else given for given in (inputs, expect))
+    runs = run or any(option is not None for option in (inputs, shapes, expect, atol, rtol))
+    if expect is not None and inputs is None:
+        raise MdiffError("expect needs the inputs that gave those outputs")
+    options = RunOptions(fed, shapes or {}, expected, atol, rtol) if runs else None
+    sources = [_source(a), _source(b)]
+    return Result(Request(sources, weights=weights, lineage=lineage_path, accept=accept_path, run=options).result())
 
 
 def _source(model: AnyPath | ModelProto) -> Path | bytes:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
@@ -153,6 +153,7 @@ class Run:
     outputs: list[OutputRun] = field(default_factory=list)
     rows: dict[Row, RowRun] = field(default_factory=dict)  # in the rows' order; those that only move data have none
     unchecked: list[str] = field(default_factory=list)  # what could not be run
+    notes: list[str] = field(default_factory=list)
 
     @property
     def divergences(self) -> list[Row]:
@@ -178,6 +179,14 @@ class Comparison:
     twins: list[Model] = field(default_factory=list)  # further targets that are identical to `b`
     stale: list[str] = field(default_factory=list)  # accepted differences that no longer apply
     run: Run | None = None
+
+    def with_run(self, run: Run) -> "Comparison":
+        return replace(self, run=run, unchecked=[*self.unchecked, *run.unchecked])
+
+    @property
+    def measured(self) -> list[tuple[Row, RowRun]]:
+        """Those of its rows on which the run has figures."""
+        return [(row, self.run.rows[row]) for row in self.rows if row in self.run.rows] if self.run else []
 
     @property
     def targets(self) -> list[Model]:

@@ -49,9 +49,21 @@ def items_of(comparison: Comparison) -> list[Row | Change]:
     return [*comparison.interface, *comparison.rows]
 
 
+def run_findings(comparison: Comparison) -> list[Change]:
+    """What a run holds against a target. To accept a row is to accept its numbers too."""
+    outputs = comparison.run.outputs if comparison.run else []
+    found = [Change("output", None, None, output.impact, output.name) for output in outputs if not output.close]
+    for row, figures in comparison.measured:
+        if figures.diverges:
+            found.append(Change("divergence", None, None, Impact.BEHAVIOR, row.layer, accepted=row.accepted))
+        found += (Change("event", None, None, Impact.NONE, e, hazard=e, accepted=row.accepted) for e in figures.events)
+    return found
+
+
 def exit_status(diff: Diff, threshold: Threshold) -> Exit:
-    if len(diff.models) == 1:
+    if len(diff.models) == 1 and not diff.comparisons[0].run:
         return Exit.SAME
-    if any(threshold.fails(item) for comparison in diff.comparisons for item in items_of(comparison)):
+    items = (item for comparison in diff.comparisons for item in (*items_of(comparison), *run_findings(comparison)))
+    if any(map(threshold.fails, items)):
         return Exit.DIFFERENT
     return Exit.UNCHECKED if any(comparison.unchecked for comparison in diff.comparisons) else Exit.SAME

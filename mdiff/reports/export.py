@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from mdiff.diffing.result import Change, Comparison, Diff, Impact, Row, Status
+from mdiff.diffing.result import Change, Comparison, Diff, Impact, Row, RowRun, Run, Status
 from mdiff.graph import Model, Node
 from mdiff.reports.digests import row_digest
 from mdiff.text import visible
@@ -77,6 +77,7 @@ def change_json(change: Change) -> Json:
 def _comparison_json(comparison: Comparison) -> Json:
     rows, interface = comparison.rows, comparison.interface
     impacts, statuses = comparison.count_impacts(), Counter(row.status for row in rows)
+    figures = dict(comparison.measured)
     pending = ["the weights had not been compared yet"] if comparison.weights_pending else []
     return {
         "summary": {
@@ -90,8 +91,28 @@ def _comparison_json(comparison: Comparison) -> Json:
         "unchecked": _plain([*comparison.unchecked, *pending]),
         "notes": _plain(comparison.notes),
         **_stated({"stale": comparison.stale}),
-        "rows": [row_json(row) for row in rows],
+        **({"run": _run_json(comparison.run, rows)} if comparison.run else {}),
+        "rows": [row_json(row) | ({"run": _figures_json(figures[row])} if row in figures else {}) for row in rows],
     }
+
+
+def _run_json(run: Run, rows: list[Row]) -> Json:
+    first = run.first_divergence
+    return {
+        "first_divergence": rows.index(first) if first and first in rows else None,
+        "divergences": len(run.divergences),
+        "outputs": [
+            _plain(output._asdict() | {"error": output.error._asdict(), "impact": output.impact.label})
+            for output in run.outputs
+        ],
+        "inputs": _plain(run.inputs),
+        "notes": _plain(run.notes),
+    }
+
+
+def _figures_json(figures: RowRun) -> Json:
+    total, own = (error and _plain(error._asdict()) for error in (figures.total, figures.own))
+    return {"total": total, "own": own, "diverges": figures.diverges, **_stated({"events": list(figures.events)})}
 
 
 def _model_json(model: Model) -> Json:

@@ -57,7 +57,7 @@ def _is_alarm(row: Row) -> bool:
 def _on_block(rows: list[Row]) -> Item:
     ops = Counter(node.op for row in rows for node in (*row.a, *row.b))
     details = [", ".join(f"{count:,} {op}" for op, count in ops.most_common())]
-    details.append(f"from {_place(rows[0])} to {_place(rows[-1])}")
+    details.append(f"from {place_of(rows[0])} to {place_of(rows[-1])}")
     levels = zip(*(row.layer.split("/") for row in rows))
     layer = "/".join(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, levels))
     return Item(SIGNS[max(row.impact for row in rows)], layer, f"{len(rows):,} steps {rows[0].status}", details)
@@ -81,15 +81,15 @@ def _on_group(group: list[Row]) -> Item:
     if len(group) == 1 and row.b and row.layer:
         if not row.a or node_name(row.a[-1]) != node_name(row.b[-1]):
             details.append(f"at {node_name(row.b[-1])} there")
-    elif places := _varying([_place(member) for member in group]):
+    elif places := _varying([place_of(member) for member in group]):
         figures = any(change.error and change.text in texts for change in row.changes)
         details.append(f"in {some_of(places, _MOST_PLACES)}{'; the figures are those of the first' if figures else ''}")
-    place = "/".join(filter(None, [row.graph, *row.within, shared_layer(group) or _place(row)]))
+    place = "/".join(filter(None, [row.graph, *row.within, shared_layer(group) or place_of(row)]))
     times = f" ×{len(group):,}" if len(group) > 1 else ""
     return Item(sign_of(row), place, ops_of(row) + times, list(dict.fromkeys(details)))
 
 
-def _place(row: Row) -> str:
+def place_of(row: Row) -> str:
     return row.layer or node_name((row.a or row.b)[-1])
 
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mdiff.diffing.result import Comparison, Diff, Impact
-from mdiff.diffing.verdict import items_of
+from mdiff.diffing.verdict import items_of, run_findings
 from mdiff.graph import Model
 from mdiff.reports.items import (
     ACCEPTED,
     HAZARD,
     REMARK,
+    SIGNS,
     Item,
     causes,
     findings,
@@ -20,6 +21,7 @@ from mdiff.reports.items import (
     sign_of,
 )
 from mdiff.reports.listing import listing
+from mdiff.reports.run import on_run
 from mdiff.reports.wording import about, name_of, verdict
 
 _MOST_FINDINGS = 40  # in a section, so that a retrained model still fits in a pull request's comment
@@ -37,7 +39,10 @@ class Report(NamedTuple):
 
 def compose(diff: Diff, *, weights: bool = True, in_full: bool = False, lone: str = "") -> list[Report]:
     """`in_full` lists every row. `lone` is "added" or "deleted", for a model whose other side is no file."""
-    return [_on_target(c, in_full) if c.b else _on_model(c, weights, lone) for c in diff.comparisons]
+    return [
+        _on_target(c, in_full) if c.b else _on_expected(c) if c.run else _on_model(c, weights, lone)
+        for c in diff.comparisons
+    ]
 
 
 def _on_model(comparison: Comparison, weights: bool, lone: str) -> Report:
@@ -46,6 +51,12 @@ def _on_model(comparison: Comparison, weights: bool, lone: str) -> Report:
     title = f"{lone.capitalize()} {name_of(model)}: {about(model)}" if lone else about(model)
     sections = {"Not read": remarks(model.gaps), "Notes": remarks(comparison.notes)}
     return Report("", title, {}, _filled(sections), list(listing(comparison, weights)))
+
+
+def _on_expected(comparison: Comparison) -> Report:
+    sections = {"Run": on_run(comparison, _MOST_FINDINGS), "Not compared": remarks(comparison.unchecked)}
+    worst = max((finding.impact for finding in run_findings(comparison)), default=Impact.NONE)
+    return Report(SIGNS[worst], verdict(comparison), {"here": _on_models([comparison.a])}, _filled(sections))
 
 
 def _on_target(comparison: Comparison, in_full: bool) -> Report:
@@ -57,6 +68,7 @@ def _on_target(comparison: Comparison, in_full: bool) -> Report:
     most = None if in_full else _MOST_FINDINGS
     sections = {
         "Causes": findings(alarms) if in_full else _first(causes(rows), most),
+        "Run": on_run(comparison, most),
         "Hazards": _first(findings(hazards), most),
         "Interface": _first([on_change(change) for change in interface], most),
         "Not compared": remarks(comparison.unchecked),
@@ -68,7 +80,8 @@ def _on_target(comparison: Comparison, in_full: bool) -> Report:
     models = {"here": _on_models([comparison.a]), "there": _on_models(comparison.targets)}
     if models["here"] == models["there"]:  # as for a lineage report alone, which tells of both sides
         models = {"both": models["here"]}
-    worst = min(map(sign_of, items_of(comparison)), key=f"!?{HAZARD}≈↔={ACCEPTED}".index, default="=")
+    items = [*items_of(comparison), *run_findings(comparison)]
+    worst = min(map(sign_of, items), key=f"!?{HAZARD}≈↔={ACCEPTED}".index, default="=")
     return Report(worst, verdict(comparison), models, _filled(sections))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mdiff.diffing.result import Comparison, Impact, Row, Status
-from mdiff.diffing.verdict import hazards_of, items_of
+from mdiff.diffing.verdict import hazards_of, items_of, run_findings
 from mdiff.graph import Graph, Model, Node, Tensor
 from mdiff.text import counted, some_of
 
@@ -28,14 +28,18 @@ def verdict(comparison: Comparison) -> str:
     items = items_of(comparison)
     unreviewed = [item for item in items if not item.accepted]
     impacts = Counter(item.impact for item in unreviewed if not isinstance(item, Row) or item.status != Status.SAME)
-    hazards = sum(bool(hazards_of(item)) for item in unreviewed)
+    measured = [finding for finding in run_findings(comparison) if not finding.accepted]
+    kinds = Counter(finding.field for finding in measured)
+    hazards = sum(bool(hazards_of(item)) for item in (*unreviewed, *measured))
     accepted = len(items) - len(unreviewed)
-    worst = max(impacts, default=Impact.NONE)
-    headline = _VERDICTS[worst] if impacts else "No difference"
+    worst = max([*impacts, *(finding.impact for finding in measured)], default=Impact.NONE)
+    headline = _VERDICTS[worst] if impacts or worst else "No difference"
     if worst < Impact.UNKNOWN:
         headline += " in what could be compared" if comparison.unchecked else ""
         headline += ", apart from what was accepted" if accepted else ""
     counts = [
+        *([counted(kinds["divergence"], "divergence")] if kinds["divergence"] else []),
+        *([f"{counted(kinds['output'], 'output')} not close"] if kinds["output"] else []),
         *(f"{impacts[impact]:,} {impact.label}" for impact in (Impact.BEHAVIOR, Impact.UNKNOWN) if impacts[impact]),
         *([counted(hazards, "hazard")] if hazards else []),
         *(f"{impacts[impact]:,} {impact.label}" for impact in (Impact.PRECISION, Impact.LAYOUT) if impacts[impact]),

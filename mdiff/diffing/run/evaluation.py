@@ -11,7 +11,7 @@ from mdiff.diffing.run import quantised
 from mdiff.diffing.run.distance import MASK
 from mdiff.diffing.run.kernels import Data, compute
 from mdiff.diffing.run.program import NARROW, SINGLE, Cone, Instruction, Program, bodies
-from mdiff.diffing.run.rounding import Exact, widened
+from mdiff.diffing.run.rounding import Exact, Stored, widened
 from mdiff.graph import Array, Inline, Node, Op, dtypes
 from mdiff.graph.runtime import CannotRun
 
@@ -105,10 +105,14 @@ class Evaluation:
         if op.kind in quantised.KINDS:
             return self._recode(op, *operands)
         typing = operands[1:] if op.kind == "CastLike" else operands
-        dtype = next((operand.dtype for operand in typing if operand.dtype in dtypes.FLOATS), SINGLE)
+        floats = [stored for data, stored in typing if isinstance(data, np.ndarray) and data.dtype.kind == "f"]
+        dtype = floats[0] if floats else SINGLE
         attrs = self._rounding.settings(op.attrs)
         if op.kind == "Cast" and (dtype := dtypes.BY_CODE[attrs["to"]]) in NARROW:
             attrs = {**attrs, "to": dtypes.CODES[SINGLE]}
+        if dtype in _CODES or (floats and op.kind == "Add"):  # codes or their sums, of which some are held as floats
+            whole = "int32" if op.kind == "Add" and dtype not in _CODES else dtype
+            arrays = [data.astype(SINGLE) if stored == whole else data for data, stored in operands]
         if bodies(op):  # these state their types, so they get their operands as stored
             arrays = [data.astype(stored) if stored == "float16" else data for data, stored in operands]
         return [_held(result, dtype) for result in compute(replace(op, attrs=attrs), arrays, step.captured)]
@@ -139,7 +143,8 @@ class Evaluation:
                 values = self._rounding.store(values, dtype)
             if not np.isfinite(values).all():
                 self._note(step, result.data, Held(values, dtype), operands)
-        self._program.dtypes[name] = dtype
+        if isinstance(self._rounding, Stored):
+            self._program.dtypes[name] = dtype
         return Held(values, dtype)
 
     def _note(self, step: Instruction, computed: Array, stored: Held, operands: list[Held]) -> None:

@@ -28,6 +28,7 @@ class Inputs:
         saved = Saved(options.inputs, "inputs") if options.inputs is not None else None
         self.origin = saved.origin if saved else ""
         self.given = saved.by_port("input", ports) if saved else {}
+        self.missing = [port.name for port in ports if port.name not in self.given]
         sizes: dict[Dim, int] = {}
         stated = {name: (tuple(values.shape), self.origin) for name, values in self.given.items()}
         free = {name for port in ports for name in _dims(port) if isinstance(name, str)}
@@ -43,6 +44,8 @@ class Inputs:
         for port in ports:
             if port.name in stated:
                 _check(port, *stated[port.name], sizes)
+            if port.name in self.given and self.given[port.name].dtype == object and port.value.dtype != "string":
+                raise MdiffError(f"{self.origin}: {port.name} holds text, but the base model takes {port.value.dtype}")
         for port in ports:
             if port.value.shape is None and port.name in stated:
                 self.shapes[port.name] = stated[port.name][0]

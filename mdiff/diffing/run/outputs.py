@@ -13,7 +13,7 @@ from mdiff.diffing.run.options import RunOptions
 from mdiff.diffing.run.program import SINGLE, Program
 from mdiff.diffing.run.rounding import Stored, widened
 from mdiff.graph import Array, Model, dtypes
-from mdiff.graph.runtime import CannotRun, session
+from mdiff.graph.runtime import session
 
 # By a model's coarsest storage: the share of the largest reference value that an output may be off by.
 _SHARES = {SINGLE: 1e-4, "float16": 1e-2}
@@ -33,26 +33,22 @@ class Tolerance(NamedTuple):
         if not limited and reference.dtype.kind == "f":
             share = max(_SHARES.get(precision, _COARSER) for precision in self.precisions)
             atol = float(f"{share * abs(x[abs(x) < inf]).max(initial=0):.2g}")
-        broken = error is APART or (values.dtype.kind == "f" and bool(np.isnan(values).any()))
+        broken = error is APART
         close = not broken and bool((abs(x - y) <= atol + rtol * abs(x)).all())
         impact = Impact.BEHAVIOR if limited or broken or against == "expected" else Impact.PRECISION
         return OutputRun(name, of, against, error, close, atol, rtol, Impact.NONE if close else impact)
 
 
 def run_as_it_is(model: Model, program: Program, feeds: Mapping[str, Array]) -> dict[str, Array]:
-    """The outputs of an ONNX file by ONNX Runtime alone, with no translation. Empty where that is not to be had.
+    """The outputs of an ONNX file by ONNX Runtime alone, with no translation. Raises `CannotRun`.
 
-    ONNX Runtime skips the rounding between half-precision ops on a CPU, and each session draws other random numbers.
+    Empty for other formats, and where the result would mislead: ONNX Runtime skips the rounding between
+    half-precision ops on a CPU, and each session draws other random numbers.
     """
-    if model.format != "onnx" or program.draws or "float16" in program.dtypes.values():
+    if not model.runnable or program.draws or "float16" in program.dtypes.values():
         return {}
     ports = program.graph.inputs
-    try:
-        results = run_session(
-            session(model.source or model.path), {p.name: _typed(feeds[p.tensor], p.value.dtype) for p in ports}
-        )
-    except CannotRun:  # the run op by op names the op
-        return {}
+    results = run_session(session(model.runnable), {p.name: _typed(feeds[p.tensor], p.value.dtype) for p in ports})
     return {port.tensor: widened(y) for port, y in zip(program.graph.outputs, results) if isinstance(y, np.ndarray)}
 
 

@@ -30,7 +30,7 @@ class Exact:
         """Floats, as they are kept in a tensor of this type."""
         return values
 
-    def quantise(self, codes: Array, dtype: str, zero: Array | int = 0) -> Array:
+    def quantise(self, codes: Array, dtype: str, zero: Array | None = None) -> Array:
         return np.clip(codes, *code_range(dtype))
 
     def codes(self, stored: Array) -> Array:
@@ -46,10 +46,11 @@ class Stored(Exact):
 
         return values.astype(getattr(ml_dtypes, dtype, dtype)).astype(np.float32)
 
-    def quantise(self, codes: Array, dtype: str, zero: Array | int = 0) -> Array:
+    def quantise(self, codes: Array, dtype: str, zero: Array | None = None) -> Array:
         if dtype in dtypes.FLOATS:
             return self.store(super().quantise(codes, dtype), dtype)
-        return super().quantise(np.rint(codes - zero) + zero, dtype).astype(dtypes.holder(dtype))
+        whole = np.rint(codes) if zero is None else np.rint(codes - zero) + zero  # ties go to even before the shift
+        return super().quantise(whole, dtype).astype(dtypes.holder(dtype))
 
 
 class Shaken(Exact):
@@ -74,7 +75,7 @@ class Shaken(Exact):
     def store(self, values: Array, dtype: str) -> Array:
         return values if _is_round(values) else self._shake(values, abs(values) * _SINGLE_STEP)
 
-    def quantise(self, codes: Array, dtype: str, zero: Array | int = 0) -> Array:
+    def quantise(self, codes: Array, dtype: str, zero: Array | None = None) -> Array:
         """What a range cuts off is lost to precision, unless it starts at zero: then it stands for a ReLU."""
         kept = super().quantise(codes, dtype)
         return self._shake(kept, np.where(kept == zero, 0, codes - kept))

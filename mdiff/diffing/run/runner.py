@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from mdiff.graph import Array, Graph, Model, Shape
 from mdiff.graph.runtime import CannotRun
 
 MOST_NAMED = 5  # ops that could not be run, for each model
+CAVEAT = "this is each program's arithmetic on the CPU, not a measurement of a Neural Engine or an NPU"
 
 Progress = Callable[[str, int, int], None]
 
@@ -39,10 +40,12 @@ class Runner:
         self._options, self._inputs = options, Inputs(base, options)
         self._expected = None if options.expect is None else Saved(options.expect, "expect")
         self.shapes = self._inputs.shapes
+        if self._expected and (missing := self._inputs.missing):
+            raise MdiffError(f"{self._inputs.origin}: {missing[0]} is missing, and expected outputs need every input")
 
     def run(self, comparison: Comparison, progress: Progress = lambda *_: None) -> Run:
         """`progress` is called often with the stage "running", and may raise to cancel."""
-        result = Run()
+        result = Run(notes=[CAVEAT])
         models = [model for model in (comparison.a, comparison.b) if model]
         if obstacles := [f"{_name(model)} was not run: {why}" for model in models if (why := _obstacle(model))]:
             return Run(unchecked=obstacles)
@@ -52,17 +55,16 @@ class Runner:
             for links in comparison.correspondence():
                 self._run_pair(comparison, models, links, result, partial(progress, "running"))
         result.rows = {row: result.rows[row] for row in comparison.rows if row in result.rows}
+        result.unchecked = list(dict.fromkeys(result.unchecked))
         return result
 
     def _run_alone(self, comparison: Comparison, result: Run, tick: Callable[[], None]) -> None:
         model, graph = comparison.a, _main(comparison.a)
-        if missing := [port.name for port in graph.inputs if port.name not in self._inputs.given]:
-            raise MdiffError(f"{self._inputs.origin or '--inputs'}: the input {missing[0]} is missing")
         feeds = self._feeds(comparison, 0, graph, {}, {}, result)
         program, names = Program(graph), [port.tensor for port in graph.outputs]
         evaluation = Evaluation(program, program.cone(names, ()), names, feeds, Stored(), tick)
         outputs = {name: evaluation.take(name) for name in names}
-        result.outputs += self._against_expected([_finish(model, "a", program, feeds, outputs)], None)
+        result.outputs += self._against_expected([_finish(model, "a", program, feeds, outputs, result)], None)
         result.unchecked += _stops(model, evaluation.blocks)
         row_of = {row.a[0]: row for row in comparison.rows}
         result.rows |= {row_of[node]: RowRun(events=(text,)) for node, text in evaluation.events.items()}
@@ -87,7 +89,7 @@ class Runner:
         programs = Program(graphs[0]), Program(graphs[1])
         walk = Walk(programs, links, comparison.rows)
         result.rows |= walk.run(feeds, tick)
-        a, b = map(_finish, models, "ab", programs, feeds, walk.outputs)
+        a, b = map(_finish, models, "ab", programs, feeds, walk.outputs, (result, result))
         tolerance = Tolerance(self._options, (a.program.precision, b.program.precision))
         prefix = f"{links.graphs[0]}: " if len(models[0].graphs) > 1 else ""
         names = {port.tensor: prefix + port.name for port in graphs[0].outputs}
@@ -95,6 +97,8 @@ class Runner:
         for link in compared:
             ours, theirs = a.outputs[link.a], link.to_a(b.outputs[link.b])
             result.outputs.append(tolerance.judge(names[link.a], "b", "a", ours, theirs))
+            if ours.dtype.kind == "f" and np.isnan(ours).any():
+                result.unchecked.append(f"the output {names[link.a]} holds NaN here, which cannot be compared")
         if graphs[0] is _main(models[0]):
             result.outputs += self._against_expected([a, b], links)
         for model, blocks in zip(models, walk.blocks):
@@ -153,10 +157,15 @@ class Runner:
 
 
 def _finish(
-    model: Model, side: str, program: Program, feeds: Mapping[str, Array], outputs: Mapping[str, Array | Blocked]
+    model: Model, side: str, program: Program, feeds: Mapping[str, Array], outputs: Mapping[str, Any], result: Run
 ) -> _Ran:
     computed = {name: values for name, values in outputs.items() if isinstance(values, np.ndarray)}
-    return _Ran(side, program, computed | run_as_it_is(model, program, feeds))
+    try:
+        computed |= run_as_it_is(model, program, feeds)
+    except CannotRun as error:
+        if len(computed) == len(outputs):  # or else the op at fault is named anyway
+            result.notes.append(f"{_name(model)} was run op by op, as ONNX Runtime refuses the file: {error}")
+    return _Ran(side, program, computed)
 
 
 def _dims(values: Array) -> list[int]:
@@ -190,6 +199,6 @@ def _stops(model: Model, blocks: Sequence[Blocked]) -> Iterator[str]:
     nodes = list(dict.fromkeys(block.node for block in blocks))
     for node in nodes[:MOST_NAMED]:
         name = node.name or next(iter(node.outputs), "")
-        yield f"{_name(model)} was run up to {node.op} {name}: {reasons[node]}"
+        yield f"{_name(model)} was run up to {node.op} {name}: {reasons[node].rpartition('Status Message: ')[2]}"
     if len(nodes) > MOST_NAMED:
         yield f"{len(nodes) - MOST_NAMED:,} more nodes of {_name(model)} could not be run"

@@ -13,7 +13,8 @@ from mdiff.diffing.run.rounding import Exact, Shaken, Stored
 from mdiff.graph import Array, Node
 
 SINGLE_ERROR = 2e-5  # of a value and its typical neighbour: what kernels and orders of summing differ by
-MARGIN = 4  # times the spread of the shaken runs
+# A score is an error over the spread of the shaken runs. Trained weights do not round at random, hence the room.
+HIGHEST_SCORE, USUAL_SCORE = 8, 1.5
 MOST_SHAKES = 16
 RUINED = 0.02  # the relative error from which an overflow inside a row has done harm
 
@@ -33,29 +34,29 @@ class Side(NamedTuple):
         read = {self.name, *(name for step in self.cone.instructions for name in step.reads)}
         return all(any(name in names for names in known) for name in read)
 
-    def run(self, rounding: Exact) -> tuple[Array | Blocked, dict[Node, str]]:
+    def run(self, rounding: Exact) -> tuple[Array | Blocked, Evaluation]:
         evaluation = Evaluation(self.program, self.cone, [self.name], self.feeds, rounding)
-        return evaluation.take(self.name), evaluation.overflows
+        return evaluation.take(self.name), evaluation
 
 
 class Outcome(NamedTuple):
     own: Distance
     unexplained: bool = False
-    overflow: Node | None = None  # the node of B whose overflow is the cause
+    cause: Node | None = None  # the node of B at which infinity or NaN begins
 
 
 def try_link(link: Link, a: Side, b: Side, reference: Array, slack: float) -> Outcome | Blocked:
     """`reference` is A's result as stored, and `slack` the relative doubt in the scales of the links involved."""
-    result, overflows = b.run(Stored())
+    result, evaluation = b.run(Stored())
     if isinstance(result, Blocked):
         return result
     result = link.to_a(result)
     own = distance(reference, result)
-    if overflows and (own.relative > RUINED or not np.isfinite(result).all()):
-        return Outcome(own, True, next(iter(overflows)))
+    if evaluation.overflows and (own.relative > RUINED or not np.isfinite(result).all()):
+        return Outcome(own, True, next(iter(evaluation.overflows)))
     if own is APART:
-        return Outcome(own, True)
-    if not own.largest or _fits(*comparable(reference, result), 0):
+        return Outcome(own, True, next(iter(evaluation.events), None))
+    if not own.largest or not _excess(*comparable(reference, result)).any():
         return Outcome(own)
     return Outcome(own, not _explained(link, a, b, reference, result, slack))
 
@@ -72,18 +73,27 @@ def _explained(link: Link, a: Side, b: Side, reference: Array, result: Array, sl
         return result if isinstance(values, Blocked) or values.size != result.size else link.to_a(values)
 
     x, y = comparable(ours(Exact()), result if b.program.precision == SINGLE else theirs(Exact()))
-    doubt = 2 * slack * (abs(x) + typical(x)) if slack else 0
-    if _fits(x, y, doubt):
+    excess = _excess(x, y, 2 * slack)
+    if not excess.any():
         return True
     squares = np.zeros_like(x)
     for count in range(1, MOST_SHAKES + 1):  # a few tell the spread too roughly to convict, but may acquit
         p, q = comparable(ours(Shaken(2 * count)), theirs(Shaken(2 * count + 1)))
-        squares += np.nan_to_num((p - q) - (x - y), posinf=0, neginf=0) ** 2
+        moved = abs(np.nan_to_num((p - q) - (x - y), posinf=0, neginf=0))
+        if excess.max() <= moved.max() and _size(excess) <= _size(moved):
+            return True  # this also covers a row that rounding throws about, such as a long recurrence
+        squares += moved**2
         spread = np.sqrt(squares / count)
-        if _fits(x, y, doubt + MARGIN * (spread + typical(spread))):
+        scores = np.divide(excess, spread + typical(spread), out=np.zeros_like(x), where=excess > 0)
+        if scores.max() <= HIGHEST_SCORE and _size(scores) <= USUAL_SCORE:
             return True
     return False
 
 
-def _fits(x: Array, y: Array, allowed: Array | float) -> bool:
-    return bool((abs(x - y) <= allowed + SINGLE_ERROR * (abs(x) + typical(x))).all())
+def _excess(x: Array, y: Array, slack: float = 0) -> Array:
+    """For each value, the error beyond that of single precision."""
+    return np.asarray(np.maximum(abs(x - y) - (SINGLE_ERROR + slack) * (abs(x) + typical(x)), 0))
+
+
+def _size(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))

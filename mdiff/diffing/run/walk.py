@@ -168,8 +168,8 @@ class Walk:
     def _blame(self, check: Check, values: Values, reference: Array, outcome: Outcome) -> Iterator[tuple[Row, Outcome]]:
         """Steps that one side lacks have no link, so their effect shows at the row that reads them."""
         row = check.row or self._first_unpaired(check.cones) or self._last_row(check.cones)
-        if outcome.overflow:
-            row = self._row_of[outcome.overflow]
+        if outcome.cause:
+            row = self._row_of[outcome.cause]
         elif outcome.unexplained and check.row:
             fed = dict(values)
             for operand in self._links.operands.get(check.link, ()):

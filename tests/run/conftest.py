@@ -1,0 +1,3 @@
+from tests.cli.conftest import folder, mdiff
+
+__all__ = ["folder", "mdiff"]

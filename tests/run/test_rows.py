@@ -1,0 +1,204 @@
+"""Each kind of divergence, beside its harmless twin."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import mdiff
+from tests.cli.models import FIXTURES, blocks
+from tests.run.models import diverging, figures, made, model, noise, run
+
+W, V = noise(16, 16) / 4, noise(16, 16, seed=1) / 4
+PLAIN = "h = MatMul(x, w) r = Tanh(h) y = MatMul(r, v)"
+HALF = "c = Cast<to=10>(x) h = MatMul(c, w) r = {}(h) z = MatMul(r, v) y = Cast<to=1>(z)"
+
+
+def half(activation="Tanh", w=W, v=V):
+    return model(HALF.format(activation), w=w.astype(np.float16), v=v.astype(np.float16))
+
+
+def flipped(weight):
+    return weight * np.where(np.arange(16) == 3, -1, 1).astype(np.float32)
+
+
+def test_later_rows_inherit_an_error_but_do_not_own_it():
+    found = run(blocks(), blocks(epsilon=0.01))
+    assert [row.layer for row in found.divergences] == ["layers.1/norm"]
+    last = figures(found, "y")
+    assert last.total.relative > 1e-5
+    assert last.own.largest == 0
+
+
+def test_each_of_several_faults_is_found():
+    found = run(blocks(count=5), blocks(count=5, bump=0.5, faulty=(1, 3)))
+    assert [row.layer for row in found.divergences] == ["layers.1/fc", "layers.3/fc"]
+
+
+def test_half_precision_explains_its_rounding_but_no_wrong_weight():
+    base = model(PLAIN, w=W, v=V)
+    found = run(base, half())
+    assert diverging(found) == []
+    assert 1e-4 < figures(found, "h").own.relative < 1e-3
+    assert diverging(run(half(), base)) == []
+    assert diverging(run(base, half(w=W * 1.01))) == ["h"]
+    assert diverging(run(half(v=flipped(V)), base)) == ["z"]
+
+
+def quantised(weight, step=0.03, body="r = Tanh(h)", zero=128):
+    scale = np.float32(abs(weight).max() / 127)
+    return model(
+        f"""q = QuantizeLinear(x, xs, xz)  c = QLinearMatMul(q, xs, xz, w, ws, wz, hs, hz)
+        h = DequantizeLinear(c, hs, hz)  {body}  y = MatMul(r, v)""",
+        **{"xs": np.float32(0.03), "xz": np.uint8(128), "hs": np.float32(step), "hz": np.uint8(zero)},
+        **{"w": np.rint(weight / scale).astype(np.int8), "ws": scale, "wz": np.int8(0), "v": V},
+    )
+
+
+def test_quantisation_explains_rounding_and_clipping_but_no_wrong_channel():
+    base = model(PLAIN, w=W, v=V)
+    assert diverging(run(base, quantised(W))) == []
+    clipped = run(base, quantised(W, step=0.002))
+    assert diverging(clipped) == []
+    assert figures(clipped, "r").own.relative > 0.3
+    assert diverging(run(base, quantised(flipped(W)))) == ["h"]
+
+
+@pytest.mark.parametrize(("zero", "expected"), [(0, []), (128, ["r"])])
+def test_a_range_from_zero_stands_for_a_relu(zero, expected):
+    base = model(PLAIN.replace("Tanh", "Relu"), w=W, v=V)
+    assert diverging(run(base, quantised(W, body="r = Identity(h)", zero=zero))) == expected
+
+
+def test_dynamic_quantisation_is_explained():
+    scale = np.float32(abs(W).max() / 127)
+    dynamic = model(
+        """q, s, z = DynamicQuantizeLinear(x)  i = MatMulInteger(q, w, z)  f = Cast<to=1>(i)
+        both = Mul(s, ws)  h = Mul(f, both)  r = Tanh(h)  y = MatMul(r, v)""",
+        **{"w": np.rint(W / scale).astype(np.int8), "ws": scale, "v": V},
+    )
+    found = run(model(PLAIN, w=W, v=V), dynamic)
+    assert (diverging(found), found.unchecked) == ([], [])
+    assert figures(found, "h").own.relative > 1e-3
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_step_that_one_side_lacks_is_blamed_and_not_its_reader(turned):
+    pair = blocks(), blocks(slope=0.5)
+    found = run(*(pair[::-1] if turned else pair))
+    assert [row.layer for row in found.divergences] == ["layers.1/extra"]
+
+
+def test_an_added_step_that_changes_no_value_does_not_diverge():
+    base, clipped = (
+        model(f"r = Tanh(x) {step} y = MatMul(c, v)", v=V, high=np.float32(2))
+        for step in ("c = Identity(r)", "c = Min(r, high)")
+    )
+    assert diverging(run(base, clipped)) == []
+
+
+def test_a_dropped_last_step_is_blamed():
+    found = run(model("h = MatMul(x, w) y = Softmax(h)", w=W), model("y = MatMul(x, w)", w=W))
+    assert diverging(found) == ["y"]
+    assert found.first_divergence.a[-1].op == "Softmax"
+
+
+def test_a_difference_that_the_next_layer_undoes_is_none():
+    body, scales = PLAIN.replace("Tanh", "Relu"), np.linspace(0.5, 2, 16, dtype=np.float32)
+    base = model(body, w=W, v=V)
+    assert diverging(run(base, model(body, w=W * scales, v=V / scales[:, None]))) == []
+    assert diverging(run(base, model(body, w=W * scales, v=V))) == ["h"]
+
+
+def test_overflow_shows_at_the_row_where_it_begins():
+    base = model(PLAIN.replace("Tanh", "Abs"), w=W * 1e3, v=V)
+    result = mdiff.diff(base, half("Abs", w=W * 1e3), inputs={"x": noise(4, 16) * 100})
+    assert made(result.run.first_divergence) == "h"
+    assert "float16 overflows" in figures(result.run, "h").events[0]
+    assert not result.run.outputs[0].close
+    assert not result.passes("hazard")
+    assert mdiff.diff(base, half("Abs", w=W * 1e3), inputs={"x": noise(4, 16)}).passes("behavior,hazard")
+
+
+def test_overflow_inside_a_row_is_found_though_its_result_is_finite():
+    norm = "s = Mul(c, c) m = ReduceMean(s, last) e = Add(m, eps) r = Sqrt(e) n = Div(c, r) y = Cast<to=1>(n)"
+    a, b = (
+        model(f"c = Cast<to={to}>(x) {norm}", last=[-1], eps=t(1e-3)) for to, t in ((1, np.float32), (10, np.float16))
+    )
+    assert len(run(a, b, inputs={"x": noise(4, 16) * 300}).divergences) == 1
+    assert run(a, b, inputs={"x": noise(4, 16) * 10}).divergences == []
+
+
+def test_a_mask_may_become_minus_infinity_until_it_covers_a_whole_row():
+    body = "c = Cast<to={0}>(x) m = Cast<to={0}>(mask) s = Add(c, m) p = Softmax(s) y = Cast<to=1>(p)"
+    a, b = (model(body.format(to), "float[4, 16] x, float[4, 16] mask") for to in (1, 10))
+    mask = np.zeros((4, 16), np.float32)
+    mask[:, 12:] = -1e9
+    found = run(a, b, inputs={"mask": mask})
+    assert (found.divergences, [f.events for f in found.rows.values() if f.events]) == ([], [])
+    mask[0] = -1e9
+    found = run(a, b, inputs={"mask": mask})
+    assert diverging(found) == ["p"]
+    assert figures(found, "p").events == ("there, NaN begins",)
+
+
+def test_an_op_that_cannot_be_run_is_named_and_the_rows_before_it_are_compared():
+    body = "h = MatMul(x, w) r = vendor.Magic(h) y = MatMul(r, v)"
+    found = run(model(body, w=W, v=V), model(body, w=flipped(W), v=V))
+    assert diverging(found) == ["h"]
+    assert found.outputs == []
+    assert "run up to Magic r: vendor.Magic has no translation" in found.unchecked[0]
+    assert "did not compare the output y" in found.unchecked[-1]
+
+
+def test_bodies_read_outer_tensors_and_random_ops_draw_alike():
+    body = """h = MatMul(x, w)  n = RandomNormalLike(h)
+        total = ReduceSum<keepdims=0>(x)  positive = Greater(total, zero)
+        y = If(positive) <then_branch = t () => (float[4, 16] p) { p = Add(h, n) },
+                          else_branch = e () => (float[4, 16] q) { q = Sub(h, n) }>"""
+    found = run(*(model(body, w=W, zero=np.float32(0)) for _ in range(2)))
+    assert (found.unchecked, found.divergences, found.outputs[0].error.largest) == ([], [], 0)
+
+
+def test_memory_does_not_grow_with_depth():
+    def peak(depth):
+        steps = " ".join(f"t{i + 1} = {('Softmax', 'Sin')[i % 2]}(t{i})" for i in range(depth))
+        deep = model(steps, "float[256, 256] t0", f"float[256, 256] t{depth}")
+        tracemalloc.start()
+        assert len(run(deep, deep).rows) == depth
+        highest = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return highest
+
+    peak(2)  # imports
+    assert peak(200) < 30 * 256 * 256 * 4
+
+
+FAULTS = {
+    "vit/fault-activation.mlpackage": "layers.2/mlp/activation_fn",
+    "vit/fault-block.mlpackage": "layers.1/",
+    "vit/fault-epsilon.tflite": "layers.2/layernorm_before",
+    "unet/fault-resize.tflite": "grow.1",
+}
+FAITHFUL = (
+    *("vit/fp16.mlpackage", "vit/float32.tflite", "vit/ort.onnx", "vit/qdq.onnx", "unet/neuralnetwork.mlmodel"),
+    *("resnet/int8.mlpackage", "resnet/float32.tflite", "resnet/unfolded.onnx"),
+)
+
+
+def converted(name):
+    return run((FIXTURES / name).with_name("source.onnx"), FIXTURES / name)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_planted_fault_is_the_only_divergence(name):
+    (row,) = converted(name).divergences
+    assert FAULTS[name] in row.layer
+
+
+@pytest.mark.parametrize("name", FAITHFUL)
+def test_a_faithful_conversion_is_quiet_and_close(name):
+    found = converted(name)
+    assert (found.divergences, found.unchecked) == ([], [])
+    assert found.outputs[0].error.cosine > 0.99
+    assert sum(figures.own is not None for figures in found.rows.values()) > 10
