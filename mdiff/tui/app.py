@@ -13,6 +13,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from mdiff import themes
+from mdiff.api import run_seeded
 from mdiff.errors import MdiffError
 from mdiff.tui import background, keys
 from mdiff.tui.draw.spans import LOGO, Line, join, progress
@@ -47,7 +48,7 @@ class MdiffApp(App[None]):
         self.failure: BaseException | None = None
         self.finished = False
         self._progress = (_STAGES[0], 0, 0)
-        self._leaving = False
+        self._leaving = self._run_wanted = False
         for own in themes.THEMES:
             self.register_theme(own)
         self.theme = self._theme_in_use = themes.WITHOUT_COLOR if plain else theme or themes.remembered()
@@ -61,7 +62,7 @@ class MdiffApp(App[None]):
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, lambda _: self._remember_theme())
         self._ticker = self.set_interval(_TICK, self._show_progress)
-        self.call_after_refresh(background.start, self._load, partial(self.call_later, self._fail))
+        self.call_after_refresh(self._start, self.stages)
 
     def on_unmount(self) -> None:
         self._leaving = True
@@ -88,13 +89,26 @@ class MdiffApp(App[None]):
                         run = partial(screen.run_action, binding.action)
                         yield SystemCommand(binding.tooltip, f"{group}: {keys.spelled(binding)}", run)
 
+    def _start(self, stages: Callable[[Progress], Iterable[Diff]]) -> None:
+        background.start(partial(self._load, stages), partial(self.call_later, self._fail))
+
+    def _ask_for_run(self) -> None:
+        """A run needs the final rows, so one that is asked for earlier waits for them."""
+        self._run_wanted = True
+        if self.finished and self.browser:
+            diff, self._run_wanted = self.browser.view.diff, False
+            if not self.failure and not diff.comparisons[0].run:
+                self.finished, self._progress = False, ("running", 0, 0)
+                self._ticker.resume()
+                self._start(lambda progress: [run_seeded(diff, progress)])
+
     # In the loading thread
 
-    def _load(self) -> None:
+    def _load(self, stages: Callable[[Progress], Iterable[Diff]]) -> None:
         from mdiff.tui.state.target import prepare
 
         targets: list[Target] = []
-        for diff in self.stages(self._report):
+        for diff in stages(self._report):
             targets = prepare(diff, targets)
             self.call_later(self._show, diff, targets)
         self.call_later(self._finish)
@@ -120,13 +134,15 @@ class MdiffApp(App[None]):
         except MdiffError as error:
             self._fail(error)
             return
-        self.browser = Browser(view)
+        self.browser = Browser(view, self._ask_for_run)
         await self.push_screen(self.browser)
 
     def _finish(self) -> None:
         self.finished = True
-        self._ticker.stop()
+        self._ticker.pause()
         self._show_progress()
+        if self._run_wanted:
+            self._ask_for_run()
 
     def _fail(self, error: Exception) -> None:
         """With nothing to browse, leave. Otherwise keep what there is, and say that it is not all."""

@@ -24,8 +24,9 @@ _WITH_TARGETS = {"target", "pick_target", "matrix", "across"}
 class Browser(Layout):
     BINDINGS: ClassVar[list[BindingType]] = [*(key for group in keys.GROUPS.values() for key in group), *keys.NUMBERS]
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, start_run: Callable[[], None]) -> None:
         super().__init__(view)
+        self._start_run = start_run
         self.exporter = sharing.Exporter(self.app, view)
         self._before_typing = 0
 
@@ -121,6 +122,27 @@ class Browser(Layout):
             self.set_focus(self.rows)
         self.sync()
         self.rows.follow(always=True)
+
+    # The run
+
+    def action_run(self) -> None:
+        if self.view.target.comparison.run:
+            self.plot_wanted = not self.plot_wanted
+            self.sync()
+        elif self.view.target.alone:
+            sharing.tell(self.app, "A run needs two models.")
+        else:
+            self._start_run()
+
+    def action_divergence(self) -> None:
+        view = self.view
+        if found := view.target.divergences:
+            view.jump(found[(found.index(view.position) + 1) % len(found) if view.position in found else 0])
+            self._show_row()
+        elif view.target.comparison.run:
+            sharing.tell(self.app, "No measured row diverges." if view.target.measured else "No row could be run.")
+        else:
+            sharing.tell(self.app, "There is no run yet. R starts one.")
 
     # What is listed
 

@@ -39,6 +39,10 @@ GROUPS = {
         _key("slash", "filter", "Filter as you type", "filter"),
         _key("o", "pick_op", "Pick an op or a stamp", "op"),
     ],
+    "Run": [
+        _key("R", "run", "Run both models; then hide or show the plot"),
+        _key("d", "divergence", "The first divergence, then the next"),
+    ],
     "Follow the graph": [
         _key("p", "neighbour('producers')", "To a producer"),
         _key("c", "neighbour('consumers')", "To a consumer"),

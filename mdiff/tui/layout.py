@@ -7,7 +7,7 @@ from textual.widgets import Footer, Static
 
 from mdiff.diffing.result import Diff
 from mdiff.errors import MdiffError
-from mdiff.tui.draw import header, neighbours
+from mdiff.tui.draw import header, neighbours, run
 from mdiff.tui.draw.spans import Line
 from mdiff.tui.field import Field
 from mdiff.tui.inspector import Inspector
@@ -34,6 +34,8 @@ class Layout(Screen[None]):
         self.layer_tree = LayerTree(view, self.sync, self.action_enter)
         self.detail = Inspector(view)
         self.neighbours = Page(self._neighbours, "neighbours", title="Neighbours")
+        self.plot = Page(lambda width: run.draw(view.target, view.position, width), "plot", title=run.TITLE)
+        self.plot.display, self.plot_wanted = False, True
         self.input = Field(view.query)
         self.hint = Page(self._hint, "hint")
         self.upper = Horizontal(self.layer_tree, self.rows, id="upper")
@@ -43,6 +45,7 @@ class Layout(Screen[None]):
     def compose(self) -> ComposeResult:
         yield self.header
         yield self.upper
+        yield self.plot
         yield Horizontal(self.detail, self.neighbours, id="lower")
         yield self.filter_bar
         yield self.hint
@@ -76,6 +79,9 @@ class Layout(Screen[None]):
         self.detail.with_neighbours = not self.neighbours.display
         self.filter_bar.display = self.typing or bool(self.view.query)
         self.hint.display, self.footer.display = self.typing, not self.typing
+        self.plot.display = self.plot_wanted and self.upper.display and bool(self.view.target.comparison.run)
+        self.plot.styles.height = len(self.plot.source(self.size.width)) + 2
+        self.plot.reload()
         self.rows.sync()
         self.layer_tree.sync()
         self.detail.show(self.chosen_layer)

@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 from mdiff.diffing.result import Change, Frame, Impact, Row, Status, WeightPair
 from mdiff.graph import Node
+from mdiff.reports.run import on_distance
 from mdiff.tui.draw import plots, words
 from mdiff.tui.draw.settings import draw_setting, settings_of
 from mdiff.tui.draw.sides import Sides, contrast
@@ -66,6 +67,9 @@ def _findings(target: Target, row: Row) -> list[tuple[Level, str]]:
         alike.setdefault((change.impact, change.text.removeprefix(change.field)), []).append(change)
     found = [(OF_IMPACT[impact], _together(changes, rest)) for (impact, rest), changes in alike.items()]
     found += [(Level.HAZARD, hazard) for hazard in row.hazards]
+    if figures := target.figures.get(row):
+        found += [(Level.HAZARD, event) for event in figures.events]
+        found += [(Level.BEHAVIOR, "run: its own error is more than precision explains")] * figures.diverges
     if not row.changes:
         found.append((OF_IMPACT[row.impact], _WITHOUT_CHANGES[row.status].format(*target.names)))
     return sorted(dict.fromkeys(found), key=lambda finding: -finding[0])
@@ -87,6 +91,10 @@ def _sentences(target: Target, row: Row) -> Iterator[Line]:
         yield sentence(Level.ACCEPTED, "accepted: this was reviewed, and does not fail")
     for level, text in _findings(target, row)[:_MOST]:
         yield sentence(level, text)
+    if figures := target.figures.get(row):
+        for label, error in (("own error", figures.own), ("total error", figures.total)):
+            if error:
+                yield [(f"  {label:13}", "muted"), (on_distance(error), "")]
     for index, step in enumerate(row.chain, 1):
         yield [("↳ " if index == 1 else "  ", "accent"), (f"{index}. ", "muted"), (step, "")]
 

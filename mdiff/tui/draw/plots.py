@@ -17,7 +17,7 @@ def histogram(counts: Array | None, width: int, role: str) -> list[Line]:
     cells = len(counts)
     while len(counts) > counts.sum() / 2.5 and len(counts) % 2 == 0:  # few values need wide bins to show a shape
         counts = counts.reshape(-1, 2).sum(axis=1)
-    return [[(bars, role)] for bars in _bars(counts.repeat(cells // len(counts)))]
+    return [[(text, role)] for text in _bars(counts.repeat(cells // len(counts)))]
 
 
 def by_channel(errors: Array, width: int, role: str) -> list[Line]:
@@ -26,9 +26,14 @@ def by_channel(errors: Array, width: int, role: str) -> list[Line]:
     pooled = np.maximum.reduceat(errors, np.arange(width) * len(errors) // width)
     worst = int(pooled.argmax())
     heights = np.isinf(pooled).astype(float) if np.isinf(pooled[worst]) else pooled
-    return [[(bars[:worst], "muted"), (bars[worst], role), (bars[worst + 1 :], "muted")] for bars in _bars(heights)]
+    return [[(text[:worst], "muted"), (text[worst], role), (text[worst + 1 :], "muted")] for text in _bars(heights)]
 
 
 def _bars(values: Array) -> list[str]:
-    steps = np.ceil(values / (values.max() or 1) * 8 * _HEIGHT).astype(int)
-    return ["".join(_BLOCKS[step] for step in np.clip(steps - 8 * row, 0, 8)) for row in reversed(range(_HEIGHT))]
+    return bars(values / (values.max() or 1), _HEIGHT)
+
+
+def bars(shares: Array, height: int) -> list[str]:
+    """From the top line down, for heights between zero and one."""
+    steps = np.ceil(shares * 8 * height).astype(int)
+    return ["".join(_BLOCKS[step] for step in np.clip(steps - 8 * row, 0, 8)) for row in reversed(range(height))]

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from mdiff.diffing.result import Impact, Row, Status
+from mdiff.diffing.result import Impact, Row, RowRun, Status
 
 
 class Level(IntEnum):
@@ -33,3 +33,7 @@ def level_of(row: Row) -> Level:
     if row.hazards:
         return max(Level.HAZARD, OF_IMPACT[row.impact])
     return Level.SAME if row.status is Status.SAME and not row.impact else OF_IMPACT[row.impact]
+
+
+def level_in_run(figures: RowRun) -> Level:
+    return Level.BEHAVIOR if figures.diverges else Level.HAZARD if figures.events else Level.SAME

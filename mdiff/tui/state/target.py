@@ -17,7 +17,7 @@ from mdiff.graph import Array, Model
 from mdiff.reports import wording
 from mdiff.tui.state import cost
 from mdiff.tui.state.layers import Layer, Tree
-from mdiff.tui.state.levels import Level, level_of
+from mdiff.tui.state.levels import OF_IMPACT, Level, level_in_run, level_of
 
 INTERFACE = "(interface)"
 _QUICK = 500  # rows that can be summed up between two keys
@@ -39,6 +39,11 @@ class Target:
             self.names = ("source", "converted")
         self.rows = [*map(_interface_row, comparison.interface), *comparison.rows]
         self.levels = np.fromiter(map(level_of, self.rows), np.int8)
+        self.figures = comparison.run.rows if comparison.run else {}
+        self.measured = [position for position, row in enumerate(self.rows) if row in self.figures]
+        for position in self.measured:
+            if not (row := self.rows[position]).accepted:
+                self.levels[position] = max(self.levels[position], level_in_run(self.figures[row]))
         self.outline = Outline(self.rows)
         self.outline.layers = [INTERFACE] * len(comparison.interface) + Outline(comparison.rows).layers
         self.tree = Tree(self.outline.layers)
@@ -56,7 +61,19 @@ class Target:
 
     @property
     def worst(self) -> Level:
-        return Level(self.levels.max(initial=0))
+        outputs = self.comparison.run.outputs if self.comparison.run else []
+        return max([Level(self.levels.max(initial=0)), *(OF_IMPACT[o.impact] for o in outputs if not o.close)])
+
+    @property
+    def divergences(self) -> list[int]:
+        return [position for position in self.measured if self.figures[self.rows[position]].diverges]
+
+    @cached_property
+    def errors(self) -> tuple[Array, Array, Array]:
+        """For each measured row: its position, its relative error and its level in the run."""
+        figures = [self.figures[self.rows[position]] for position in self.measured]
+        errors = [error.relative if (error := found.total or found.own) else 0.0 for found in figures]
+        return np.array(self.measured, int), np.array(errors), np.array(list(map(level_in_run, figures)), int)
 
     def layer_of(self, position: int) -> Layer:
         return self.tree.by_path[self.outline.layers[position]]
