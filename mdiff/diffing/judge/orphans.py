@@ -7,9 +7,9 @@ from mdiff.diffing.align.matching import Matching
 from mdiff.diffing.arithmetic import kinds
 from mdiff.diffing.judge import gains
 from mdiff.diffing.judge.finding import Finding, Gain
+from mdiff.diffing.judge.gaps.trial import Result
 from mdiff.diffing.judge.hazards import real_range
 from mdiff.diffing.judge.scalars import WHERE, one_sided
-from mdiff.diffing.judge.trial import Result
 from mdiff.diffing.normalise.steps import Edge, Step, producers
 from mdiff.diffing.result import Change, Impact
 from mdiff.graph import Encoding, Tensor

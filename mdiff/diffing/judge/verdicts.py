@@ -1,7 +1,7 @@
 """The walk over a matching, producers first, that blames each difference on its cause."""
 
 from collections.abc import Callable
-from itertools import zip_longest
+from itertools import islice, permutations, zip_longest
 
 from mdiff.diffing.align.likeness import is_commutative, signature
 from mdiff.diffing.align.matching import Matching
@@ -9,11 +9,11 @@ from mdiff.diffing.arithmetic import layout
 from mdiff.diffing.arithmetic.layout import IDENTITY, Layout, compose, inverse
 from mdiff.diffing.judge import gains
 from mdiff.diffing.judge.finding import SAME, Finding, Relation
-from mdiff.diffing.judge.gaps import Gaps
+from mdiff.diffing.judge.gaps import Gaps, Reading
 from mdiff.diffing.judge.orphans import Orphans
 from mdiff.diffing.judge.pair import judge_pair, misarranged
 from mdiff.diffing.judge.weights import Scales, name_swaps
-from mdiff.diffing.normalise.steps import Edge, Step
+from mdiff.diffing.normalise.steps import Edge, Operand, Step
 from mdiff.diffing.result import Change, Impact
 from mdiff.graph import UNSTATED_SHAPE
 
@@ -24,7 +24,7 @@ class Verdicts:
         self.findings: dict[Step, Finding] = {}  # by every step of both sides
         self.relations: dict[Step, Relation] = {}  # by the matched steps of A; an Output's is that of its operand
         self._orphans = Orphans(matching, self.findings)
-        self.gaps = Gaps(matching, self.findings, self.relations, self.scales)
+        self.gaps = Gaps(matching.partner, self.findings, self.relations, self.scales)
         for a in matching.a.steps:
             if b := matching.partner.get(a):
                 tick(a.order, len(matching.a.steps))
@@ -56,17 +56,12 @@ class Verdicts:
         if finding.doubts or self.gaps.unsettled:
             self.gaps.review(a, b, finding)
 
-    def _operands(self, a: Step, b: Step) -> list[tuple[object, object]]:
+    def _operands(self, a: Step, b: Step) -> list[tuple[Operand | None, Operand | None]]:
         """By position, or crosswise where the op allows it and that fits better."""
         theirs = list(b.operands)
         if len(a.inputs) == len(b.inputs) > 1 and (is_commutative(a) or is_commutative(b)):
-            rest = list(b.inputs)
-            best = [(self._fit(x, y), -i, -j) for i, x in enumerate(a.inputs) for j, y in enumerate(rest)]
-            chosen: dict[int, int] = {}
-            for _, i, j in sorted(best, reverse=True):
-                if -i not in chosen and -j not in chosen.values():
-                    chosen[-i] = -j
-            theirs[: len(rest)] = [rest[chosen[i]] for i in range(len(rest))]
+            orders = islice(permutations(b.inputs), 24)
+            theirs[: len(b.inputs)] = max(orders, key=lambda order: sum(map(self._fit, a.inputs, order)))
         return list(zip_longest(a.operands, theirs))
 
     def _fit(self, x: Edge, y: Edge) -> int:
@@ -86,7 +81,7 @@ class Verdicts:
         if relation is None or x.step in self.gaps.unsettled:
             relation = self.gaps.bridge(x, y, finding) or relation
         elif (source := self.findings[x.step]).changes or source.doubts:
-            self.gaps.reads.append((x, y, finding))
+            self.gaps.trust(x.step, Reading(x, y, finding))
         if relation is None:
             if x.step in partner and y.step in partner:
                 finding.doubts.append(_rewired(x, y))

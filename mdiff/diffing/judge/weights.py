@@ -10,16 +10,19 @@ from mdiff.diffing.arithmetic import lazy
 from mdiff.diffing.arithmetic.call import Conflict, Unknown
 from mdiff.diffing.arithmetic.layout import transposition
 from mdiff.diffing.arithmetic.shapes import broadcast
+from mdiff.diffing.arithmetic.slabs import held
 from mdiff.diffing.judge.finding import Finding
 from mdiff.diffing.judge.measure import Distance, identical, measure
 from mdiff.diffing.judge.scalars import USUAL_CLAMP, compare_numbers, differing, show
 from mdiff.diffing.result import Change, Impact, WeightPair
 from mdiff.graph import UNSTATED_SHAPE, Array, Inline, Tensor
-from mdiff.graph.dtypes import FLOATS
+from mdiff.graph.dtypes import FLOATS, INTEGERS
 
 LEAST_COSINE = 0.5  # below it no storage explains the values, however coarse
 NEARLY_ONE = 1e-5  # what an idle batch norm, with unit variance and the usual epsilon, multiplies by
 FEWEST_FOR_A_PATTERN = 16  # values; with fewer, a common factor or a narrower type may fit by chance
+
+_REAL = {*FLOATS, *INTEGERS, "bool"}
 
 
 class Outcome(NamedTuple):
@@ -63,10 +66,10 @@ class Scales:
         if not (self.may_read(a) and self.may_read(b)):
             return self._unread(_storage(name, a, b), a, b)
         try:
-            arrays = a.array(), b.array()
-            if scale == 1 and identical(*arrays):
+            a, b = held(a), held(b)
+            if scale == 1 and identical(a, b):
                 return EQUAL if a.storage == b.storage else Outcome(_storage(name, a, b))
-            return _weigh(WeightPair(name, a, b, pair.channel_axis), a, b, arrays, scale, slack, free)
+            return _weigh(WeightPair(name, a, b, pair.channel_axis), a, b, scale, slack, free)
         except Unknown:
             self.unread["a constant could not be computed"] += 1
             return Outcome(read=False)
@@ -106,27 +109,24 @@ def _storage(name: str, a: Tensor, b: Tensor) -> tuple[Change, ...]:
     return (differing(f"{name}.dtype", a.storage, b.storage, Impact.PRECISION),)
 
 
-def _weigh(
-    pair: WeightPair, a: Tensor, b: Tensor, arrays: tuple[Array, Array], scale: float, slack: float, free: bool
-) -> Outcome:
+def _weigh(pair: WeightPair, a: Tensor, b: Tensor, scale: float, slack: float, free: bool) -> Outcome:
     name, axis = pair.name, pair.channel_axis
-    if any(values.dtype.kind not in "fiub" for values in arrays) or 0 in (a.size, b.size):
-        same = arrays[0].tolist() == arrays[1].tolist()
-        return EQUAL if same else Outcome((_listed(name, arrays),))
+    if not {a.dtype, b.dtype} <= _REAL or 0 in (a.size, b.size):
+        return EQUAL if a.array().tolist() == b.array().tolist() else Outcome((_listed(name, a, b),))
     if a.size == b.size == 1 and (a.dtype in FLOATS or b.dtype in FLOATS):
-        x, y = float(arrays[0].item()) * scale, float(arrays[1].item())
+        x, y = float(a.array().item()) * scale, float(b.array().item())
         known = sum(float(s.item()) for t in (a, b) if (s := t.slack()) is not None) / (max(abs(x), abs(y)) or 1)
         change = compare_numbers(name, x, y, (a.storage, b.storage), slack + float(np.nan_to_num(known)))
         return Outcome((change,) if change else _storage(name, a, b))
-    distance = measure(a, b, arrays, axis, scale, slack)
+    distance = measure(a, b, axis, scale, slack)
     error = distance.error
     if distance.beyond and distance.size >= FEWEST_FOR_A_PATTERN:
-        ours, theirs = _narrowest(a, arrays[0]), _narrowest(b, arrays[1])
+        ours, theirs = _narrowest(a), _narrowest(b)
         if ours.storage != theirs.storage and (ours is not a or theirs is not b):
-            return _weigh(pair, ours, theirs, arrays, scale, slack, free)
+            return _weigh(pair, ours, theirs, scale, slack, free)
     if distance.beyond and free and abs(error.cosine) > 0.9:
         ratio = distance.ab / distance.aa
-        again = measure(a, b, arrays, axis, ratio, slack)
+        again = measure(a, b, axis, ratio, slack)
         if not again.beyond:
             noise = sum(FLOATS.get(t.storage, (0,))[0] for t in (a, b)) + again.error.relative
             if abs(ratio - 1) < NEARLY_ONE:
@@ -135,20 +135,21 @@ def _weigh(
     if distance.beyond or (
         error.cosine < LEAST_COSINE and distance.aa and distance.bb and distance.size >= FEWEST_FOR_A_PATTERN
     ):
-        return Outcome((_changed(pair, a, b, arrays, distance), *_storage(name, a, b)))
+        return Outcome((_changed(pair, a, b, distance), *_storage(name, a, b)))
     return Outcome(_rounded(name, a, b, distance))
 
 
-def _narrowest(tensor: Tensor, values: Array) -> Tensor:
+def _narrowest(tensor: Tensor) -> Tensor:
     """A weight that went through half precision and was stored wide again still has that type's rounding."""
-    if tensor.storage != "float32" or tensor.slack() is not None or values.dtype != np.float32:
+    if tensor.storage != "float32":
         return tensor
-    bits = values.view(np.uint32)
-    if (bits.flat[:64] & 0x1FFF).any() or len(
-        np.unique(values.flat[:: values.size // 64 + 1])
-    ) < FEWEST_FOR_A_PATTERN // 2:
+    sample = tensor.take(np.arange(0, tensor.size, tensor.size // 64 + 1))
+    if sample.dtype != np.float32 or (sample.view(np.uint32) & 0x1FFF).any():
         return tensor
-    spare = int(np.bitwise_or.reduce(bits, axis=None))
+    if len(np.unique(sample)) < FEWEST_FOR_A_PATTERN // 2 or tensor.slack() is not None:
+        return tensor
+    values = tensor.array()
+    spare = int(np.bitwise_or.reduce(values.view(np.uint32), axis=None))
     return tensor if spare & 0x1FFF else Inline(values, "float16" if spare & 0xFFFF else "bfloat16")
 
 
@@ -169,10 +170,10 @@ def _rounded(name: str, a: Tensor, b: Tensor, distance: Distance) -> tuple[Chang
     return (Change(name, repr(a), repr(b), Impact.PRECISION, text, error, hazard),)
 
 
-def _changed(pair: WeightPair, a: Tensor, b: Tensor, arrays: tuple[Array, Array], distance: Distance) -> Change:
+def _changed(pair: WeightPair, a: Tensor, b: Tensor, distance: Distance) -> Change:
     name, error, count = pair.name, distance.error, distance.beyond
     if max(a.size, b.size) <= 8:
-        return _listed(name, arrays)._replace(error=error)
+        return _listed(name, a, b)._replace(error=error)
     channels, hazard = np.flatnonzero(distance.beyond_by_channel), ""
     where = f", all in channel {channels[0]}" if len(channels) == 1 < len(distance.beyond_by_channel) else ""
     if count and distance.clamped == count and (count > 1 or USUAL_CLAMP in map(abs, distance.example)):
@@ -188,8 +189,8 @@ def _changed(pair: WeightPair, a: Tensor, b: Tensor, arrays: tuple[Array, Array]
     return Change(name, repr(a), repr(b), Impact.BEHAVIOR, text, error, hazard)
 
 
-def _listed(name: str, arrays: tuple[Array, Array]) -> Change:
-    return differing(name, arrays[0].ravel()[:13].tolist(), arrays[1].ravel()[:13].tolist())
+def _listed(name: str, a: Tensor, b: Tensor) -> Change:
+    return differing(name, a.array().flat[:13].tolist(), b.array().flat[:13].tolist())
 
 
 def _is_transposed(a: Tensor, b: Tensor) -> bool:
@@ -205,7 +206,7 @@ def same_weights(a: Tensor, b: Tensor) -> bool:
     """Up to rounding. A sample turns most candidates away cheaply."""
     if a.shape != b.shape or not _direction(a) @ _direction(b) > 0.9:
         return False
-    return not measure(a, b, (a.array(), b.array()), 0).beyond
+    return not measure(a, b, 0).beyond
 
 
 def _direction(tensor: Tensor) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from mdiff.diffing.arithmetic import kinds
+from mdiff.diffing.judge.finding import Finding
 from mdiff.diffing.judge.hazards import hazards
 from mdiff.diffing.judge.scalars import differing
 from mdiff.diffing.normalise.steps import Edge, Net, Step
@@ -19,40 +20,25 @@ _IN_VOCABULARY = {"Dense": "MatMul", "Embedding": "Gather", "Affine": "", "Carri
 
 def describe(group: Group, nets: tuple[Net, Net], frames: tuple[Frame, Frame]) -> Row:
     (ours, theirs), findings = group.nodes, group.findings
-    a, b = group.helpers[0] + ours, group.helpers[1] + theirs
-    changes = [*group.changes]
-    for finding in findings:
-        changes += finding.doubts + finding.changes
-    risks: list[str] = []
-    if nets[0].retypes or nets[1].retypes:
-        hops = [[hop for node in nodes for hop in net.hops.get(node, ())] for nodes, net in zip((a, b), nets)]
-        if findings and a and b:
-            changes += _roundings(hops[0], hops[1])
-        found = [[text for hop in side for text in hazards(hop)] for side in hops]
-        risks = [text for side, other in (found, found[::-1]) for text in side if text not in other]
-    if ours and theirs and ours[-1].reported and theirs[-1].reported:
-        changes += _reported(ours[-1], theirs[-1])
-    if len(changes) > 1:
-        changes = sorted({(c.field, c.text): c for c in changes}.values(), key=lambda change: -change.impact)
     main, net = (ours[-1], nets[0]) if ours else (theirs[-1], nets[1])
-    return Row(
-        _status(group, bool(changes)),
-        changes[0].impact if changes else Impact.NONE,
-        a,
-        b,
-        main.scope or (theirs[-1].scope if theirs else ""),
-        max([finding.matched_by for finding in findings] or ["structure"], key=_EVIDENCE.index) if a and b else "",
-        _kinds([step for finding in findings for step in finding.a or finding.b]) or [main.meaning[-1].kind]
-        if main.meaning
-        else (),
-        changes,
-        list(dict.fromkeys([*(change.hazard for change in changes if change.hazard), *risks]))
-        if changes or risks
-        else (),
-        [pair for finding in findings for pair in finding.weights],
-        within=net.within.get(main, ()),
-        frames=frames,
-    )
+    row = Row(Status.SAME, Impact.NONE, group.helpers[0] + ours, group.helpers[1] + theirs, frames=frames)
+    row.layer, row.within = main.scope or (theirs[-1].scope if theirs else ""), net.within.get(main, ())
+    row.kinds = _kinds(findings) or [op.kind for op in main.meaning[-1:]]
+    row.weights = [pair for finding in findings for pair in finding.weights]
+    changes = [*group.changes, *(change for finding in findings for change in finding.doubts + finding.changes)]
+    if ours and theirs:
+        row.matched_by = max([finding.matched_by for finding in findings] or ["structure"], key=_EVIDENCE.index)
+        changes += _reported(ours[-1], theirs[-1]) if main.reported else ()
+    if nets[0].retypes or nets[1].retypes:
+        here, there = ([hop for n in nodes for hop in net.hops.get(n, ())] for nodes, net in zip((row.a, row.b), nets))
+        changes += _roundings(here, there) if findings and ours and theirs else ()
+        row.hazards = _risks(here, there)
+    if changes:
+        row.changes = sorted({(c.field, c.text): c for c in changes}.values(), key=lambda change: -change.impact)
+        row.impact = row.changes[0].impact
+        row.hazards = list(dict.fromkeys([*(change.hazard for change in changes if change.hazard), *row.hazards]))
+    row.status = _status(group, bool(changes))
+    return row
 
 
 def _status(group: Group, changed: bool) -> Status:
@@ -74,23 +60,24 @@ def _arithmetic(nodes: Sequence[Node]) -> list[tuple[str, ...]]:
     return sorted(filter(None, meanings))
 
 
-def _kinds(steps: Sequence[Step]) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(_kind, steps))))
+def _kinds(findings: Sequence[Finding]) -> list[str]:
+    return list(dict.fromkeys(filter(None, [_kind(step) for finding in findings for step in finding.a or finding.b])))
 
 
 def _kind(step: Step) -> str:
     if step.kind == "Curve":
         return str(step.attrs["curve"].name)
-    if step.kind == "Norm":
-        per_channel = (len(step.shape) > 2 and step.axes and step.axes[-1] != len(step.shape) - 1) or len(step.axes) > 1
-        return (
-            "InstanceNormalization"
-            if per_channel
-            else "LayerNormalization"
-            if step.attrs["centred"]
-            else "RMSNormalization"
-        )
-    return _IN_VOCABULARY.get(step.kind, step.kind)
+    if step.kind != "Norm":
+        return _IN_VOCABULARY.get(step.kind, step.kind)
+    if step.axes not in ((-1,), (len(step.shape) - 1,)):
+        return "InstanceNormalization"
+    return "LayerNormalization" if step.attrs["centred"] else "RMSNormalization"
+
+
+def _risks(ours: Sequence[Edge], theirs: Sequence[Edge]) -> list[str]:
+    """Those that only one of the models runs."""
+    here, there = ([text for hop in side for text in hazards(hop)] for side in (ours, theirs))
+    return [text for text in dict.fromkeys(here + there) if (text in here) != (text in there)]
 
 
 def _roundings(ours: Sequence[Edge], theirs: Sequence[Edge]) -> Iterator[Change]:

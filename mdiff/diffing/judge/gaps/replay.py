@@ -1,0 +1,81 @@
+"""Computing both ends of a region from seeded values at its border."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mdiff.diffing.arithmetic import kinds
+from mdiff.diffing.arithmetic.call import Unknown
+from mdiff.diffing.arithmetic.kernels import evaluate
+from mdiff.diffing.arithmetic.layout import arrange
+from mdiff.diffing.judge.gaps.borders import Output, Region, Source
+from mdiff.diffing.normalise.steps import Edge, Operand, never_negative
+from mdiff.graph import Array, Tensor
+from mdiff.graph.dtypes import FLOATS, INTEGERS, holder, integer_range
+
+TIES = 0  # as a size: small whole numbers, many of them equal
+
+
+def replay(region: Region, size: float) -> tuple[Array, Array]:
+    """The values at both ends, for inputs of about this size."""
+    random = np.random.default_rng(0)
+    tested = (step.constant(1) for step in region.steps if step.kind in kinds.TESTS)
+    marks = [0, 1, *(int(t.array().item()) for t in tested if t and t.size == 1 and t.dtype in INTEGERS)]
+    ours: dict[Output, Array] = {}
+    theirs: dict[Output, Array] = {}
+    for source in region.sources:
+        values, (order, gain, *_) = _draw(random, source, size, marks), source.relation
+        if source.a:
+            ours[source.a] = values
+        if source.b:
+            moved = arrange(values, order, source.b[0].shapes[source.b[1]])
+            theirs[source.b] = moved * gain.value if gain else moved
+    x, y = region.ends
+    return _Replay(ours).value(x).astype(np.float64), _Replay(theirs).value(y).astype(np.float64)
+
+
+def _draw(random: np.random.Generator, source: Source, size: float, marks: list[int]) -> Array:
+    """Integers are those of a mask, and any that the region tests for."""
+    step, port = source.outputs[0]
+    shape, dtype = step.shapes[port], step.results[port].dtype
+    if dtype and dtype not in FLOATS:
+        return np.asarray(random.choice(marks, shape)).astype(holder(dtype))
+    values = random.integers(-2, 3, shape) if size == TIES else random.standard_normal(shape) * size
+    return np.asarray(abs(values) if all(never_negative(step) for step, _ in source.outputs) else values, np.float32)
+
+
+class _Replay:
+    """Computes an edge from the ops as the file gave them, so that no rule's mistake is repeated."""
+
+    def __init__(self, feeds: Mapping[Output, Array]) -> None:
+        self._feeds = feeds
+        self._known: dict[object, list[Array]] = {}
+
+    def value(self, operand: Operand) -> Array:
+        if isinstance(operand, Tensor):
+            if operand.absent:
+                raise Unknown
+            return operand.array()
+        values, encoding = self._compute(operand), operand.encoding
+        if (
+            encoding
+            and encoding.scale
+            and encoding.dtype in INTEGERS
+            and encoding.zero_point == integer_range(encoding.dtype)[0]
+        ):
+            values = np.maximum(values, 0)  # such a range may stand in for a Relu
+        wanted = "float32" if operand.dtype in FLOATS else holder(operand.dtype) if operand.dtype else values.dtype
+        return values.astype(wanted, copy=False)
+
+    def _compute(self, edge: Edge) -> Array:
+        fed = self._feeds.get((edge.step, edge.port))
+        if fed is not None and edge is edge.step.results[edge.port]:
+            return arrange(fed, edge.layout, edge.shape)
+        if edge.recipe:
+            call, port = edge.recipe
+            if call not in self._known:
+                self._known[call] = evaluate(call, [self.value(o) if o else None for o in call.operands])
+            return self._known[call][port]
+        if edge.previous:
+            return arrange(self.value(edge.previous), edge.move, edge.shape)
+        raise Unknown
