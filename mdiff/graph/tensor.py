@@ -1,7 +1,7 @@
 """Constants whose type and shape are free, and whose values are read on request."""
 
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mdiff.errors import MdiffError
 from mdiff.graph import dtypes
 
 Array = NDArray[Any]
@@ -16,6 +17,8 @@ Shape = tuple[int, ...]
 
 UNSTATED_SHAPE: Shape = (-1,)  # for an `Absent` tensor whose file does not give its shape either
 UNBOUNDED = 2.0**100  # a slack without limit; not infinity, so that it can be scaled by zero and subtracted
+
+_SMALLEST_MAPPED = 1 << 16  # bytes; fewer are quicker to read
 
 
 class Tensor:
@@ -50,7 +53,7 @@ class Tensor:
 
     def take(self, positions: Array) -> Array:
         """The values at these row-major positions, reading as little as possible."""
-        return self.array().reshape(-1)[positions]
+        return np.asarray(self.array().flat[positions])
 
     def slack(self) -> Array | None:
         """Per value, the error that storage explains; None where that is just the rounding of `storage`."""
@@ -86,8 +89,8 @@ class Stored(Tensor):
 
     def data(self) -> memoryview:
         """The packed bytes. Each call maps them anew, so they stop being resident when the caller lets go."""
-        if not self.nbytes:
-            return memoryview(b"")
+        if self.nbytes < _SMALLEST_MAPPED:
+            return self._read([0], self.nbytes)
         skip = self.offset % mmap.ALLOCATIONGRANULARITY
         with self.path.open("rb", buffering=0) as file:
             mapped = mmap.mmap(file.fileno(), skip + self.nbytes, access=mmap.ACCESS_READ, offset=self.offset - skip)
@@ -95,6 +98,33 @@ class Stored(Tensor):
 
     def array(self) -> Array:
         return dtypes.decode(self.data(), self.dtype, self.size).reshape(self.shape)
+
+    def take(self, positions: Array) -> Array:
+        """Reads them one by one: touching a map would make the system fetch megabytes around each."""
+        width, odd_bits = divmod(dtypes.BITS[self.dtype], 8)
+        if odd_bits or self.nbytes < _SMALLEST_MAPPED:
+            return super().take(positions)
+        return dtypes.decode(self._read((positions * width).tolist(), width), self.dtype, len(positions))
+
+    def slab(self, axis: int, span: slice) -> Tensor:
+        """The values within a span of one axis, each step along which must be whole bytes."""
+        shape = (*self.shape[:axis], span.stop - span.start, *self.shape[axis + 1 :])
+        step = dtypes.byte_count(self.dtype, prod(shape[axis + 1 :]))
+        starts = range(span.start * step, self.nbytes, self.shape[axis] * step)
+        if len(starts) == 1:
+            return Stored(self.dtype, shape, self.path, self.offset + starts[0])
+        values = dtypes.decode(self._read(starts, shape[axis] * step), self.dtype, prod(shape))
+        return Inline(values.reshape(shape), self.dtype)
+
+    def _read(self, starts: Sequence[int], length: int) -> memoryview:
+        """Runs of bytes of one length, joined."""
+        joined = np.empty(len(starts) * length, np.uint8).data
+        with self.path.open("rb", buffering=0) as file:
+            for i, start in enumerate(starts):
+                file.seek(self.offset + start)
+                if file.readinto(joined[i * length : (i + 1) * length]) != length:
+                    raise MdiffError(f"{self.path}: the file was cut short while it was being read")
+        return joined
 
 
 class Decoded(Tensor):

@@ -1,6 +1,7 @@
 """Constants made from other constants. Each knows how much error its ingredients' storage explains."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -84,11 +85,23 @@ class Computed(Derived):
         widened = self.source.dtype in FLOATS and BITS.get(self.dtype, 0) >= BITS[self.source.dtype]
         return self.source.storage if widened and self.dtype in FLOATS else self.dtype
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether some of its values can be computed without the rest, and that is worth it."""
+        return self._values is None and (self.call.kind in kinds.ELEMENTWISE or self.call.kind == "Dequantize")
+
+    def over(self, operands: Sequence[Tensor | None], shape: Shape) -> Tensor:
+        """The same pointwise op on parts of its operands."""
+        part = copy(self)
+        part.shape, part.call = shape, copy(self.call)
+        part.call.operands, part.call.shapes = operands, (shape,)
+        return part
+
     def array(self) -> Array:
         return self._on(self._arrays()) if self._values is None else self._values
 
     def take(self, positions: Array) -> Array:
-        if self._values is not None or not (self.call.kind in kinds.ELEMENTWISE or self.call.kind == "Dequantize"):
+        if not self.is_pointwise:
             return super().take(positions)
         taken = (t.take(broadcast_sources(t.shape, self.shape, positions)) if t else None for t in self.call.operands)
         return self._on(list(taken))

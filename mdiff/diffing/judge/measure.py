@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from mdiff.diffing.arithmetic.slabs import slabs
 from mdiff.diffing.judge.scalars import MARGIN, NOISE, saturated, vanished
 from mdiff.diffing.result import WeightError
 from mdiff.graph import UNBOUNDED, Array, Tensor
@@ -50,14 +51,36 @@ class Distance:
         figures = (float(f"{x:.6g}") if x == x else 0.0 for x in (self.largest, relative, max(min(cosine, 1), -1)))
         return WeightError(next(figures), next(figures), next(figures), int(self.by_channel.argmax()))
 
-    def absorb(self, other: "Distance") -> None:
+    @classmethod
+    def empty(cls, channels: int) -> "Distance":
+        return cls(np.zeros(channels), np.zeros(channels, int))
+
+    def absorb(self, other: "Distance", span: slice, channels: slice) -> None:
+        """The other has these channels within this span of ours."""
+        self.by_channel[span][channels] += other.by_channel
+        self.beyond_by_channel[span][channels] += other.beyond_by_channel
         self.largest = max(self.largest, other.largest)
         self.example = other.example if any(other.example) else self.example
         for name in ("size", "aa", "bb", "ab", "flipped", "clamped", "saturated", "vanished", "nonzero"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
-def identical(a: Array, b: Array) -> bool:
+def identical(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and all(_same_bytes(x.array(), y.array()) for _, _, x, y in slabs(a, b))
+
+
+def measure(a: Tensor, b: Tensor, axis: int, scale: float = 1, scale_slack: float = 0) -> Distance:
+    """The distance of B from A times `scale`, with channels along `axis`. The tensors broadcast against each other."""
+    shape = np.broadcast_shapes(a.shape, b.shape, (1,))
+    axis %= len(shape)
+    total = Distance.empty(shape[axis])
+    for cut, span, x, y in slabs(a, b):
+        for channels, found in _measure_slab(x, y, axis, scale, scale_slack):
+            total.absorb(found, span if cut + len(shape) == axis else slice(None), channels)
+    return total
+
+
+def _same_bytes(a: Array, b: Array) -> bool:
     if a.shape != b.shape or a.dtype != b.dtype:
         return False
     if a.size <= CHUNK or a.dtype.kind not in "fiub":
@@ -69,12 +92,12 @@ def identical(a: Array, b: Array) -> bool:
     return all(_each(lambda rows: np.array_equal(x[rows], y[rows]), _chunks(x, 8 * CHUNK)))
 
 
-def measure(
-    a: Tensor, b: Tensor, arrays: tuple[Array, Array], axis: int, scale: float = 1, scale_slack: float = 0
-) -> Distance:
-    """The distance of B from A times `scale`. The arrays are the tensors' values, and broadcast against each other."""
-    x, y = map(np.atleast_1d, np.broadcast_arrays(*arrays))
-    order, axis = _memory_order(x), axis % x.ndim
+def _measure_slab(
+    a: Tensor, b: Tensor, axis: int, scale: float, scale_slack: float
+) -> Iterable[tuple[slice, Distance]]:
+    """Chunk by chunk, each with the channels that it covers."""
+    x, y = np.broadcast_arrays(np.atleast_1d(a.array()), np.atleast_1d(b.array()))
+    order = _memory_order(x)
     slacks = [_closed(a.slack(), x, y), _closed(b.slack(), y, x)]
     spread = [None if s is None else np.broadcast_to(s, x.shape).transpose(order) for s in slacks]
     types = [FLOATS.get(t.storage, (0, 0, 0)) if s is None else (0, 0, 0) for t, s in zip((a, b), slacks)]
@@ -86,28 +109,26 @@ def measure(
     floor = MARGIN * (types[0][1] * abs(scale) + types[1][1]) / 2 + NOISE * inexact * typical * abs(scale)
     work = np.float32 if x.size > CHUNK and inexact else np.float64
 
-    def part(rows: slice) -> Distance:
+    def part(rows: slice) -> tuple[slice, Distance]:
         with np.errstate(all="ignore"):
-            p: Array = x[rows].astype(work, order="C")
-            q: Array = y[rows].astype(work, order="C")
-            if scale != 1:
-                p *= scale
+            p: Array = x[rows].astype(work, order="C", copy=False)
+            q: Array = y[rows].astype(work, order="C", copy=False)
+            p = p if scale == 1 else p * scale
             allowed = abs(p)
             allowed *= relative
             allowed += floor
             for slack, weight in zip(spread, (abs(scale), 1)):
                 if slack is not None:
-                    allowed += MARGIN * weight * slack[rows]
-            return _part(p, q, allowed, axis, (a.storage, b.storage), x.size <= CHUNK)
+                    allowed += MARGIN * weight * _unrepeated(slack[rows])
+            found = _part(p, q, allowed, axis, (a.storage, b.storage), x.size <= CHUNK)
+        return rows if axis == 0 else slice(None), found
 
-    chunks = _chunks(x, CHUNK)
-    total = Distance(np.zeros(x.shape[axis]), np.zeros(x.shape[axis], int))
-    for rows, found in zip(chunks, _each(part, chunks)):
-        channels = rows if axis == 0 else slice(None)
-        total.by_channel[channels] += found.by_channel
-        total.beyond_by_channel[channels] += found.beyond_by_channel
-        total.absorb(found)
-    return total
+    return _each(part, _chunks(x, CHUNK))
+
+
+def _unrepeated(values: Array) -> Array:
+    """What a broadcast array was made from."""
+    return values[tuple(slice(None if stride else 1) for stride in values.strides)]
 
 
 def _closed(slack: Array | None, own: Array, other: Array) -> Array | None:
@@ -121,13 +142,13 @@ def _closed(slack: Array | None, own: Array, other: Array) -> Array | None:
 
 
 def _part(p: Array, q: Array, allowed: Array, axis: int, storages: tuple[str, str], whole: bool) -> Distance:
-    error = abs(p - q)
-    odd = ~(error <= allowed) | (error == np.inf)
+    error = p - q
+    np.abs(error, out=error)
     found = Distance(np.zeros(0), np.zeros(p.shape[axis], int), p.size)
     if whole:  # a few values of any large matrix underflow; it only matters when most of a constant does
         found.vanished = max(int(vanished(p, q, storages[1]).sum()), int(vanished(q, p, storages[0]).sum()))
         found.nonzero = int(((p != 0) | (q != 0)).sum())
-    if odd.any():
+    if not (error < allowed).all() and (odd := ~(error <= allowed) | (error == np.inf)).any():
         where = np.nonzero(odd)
         u, v = p[where], q[where]
         equal = (u == v) | (np.isnan(u) & np.isnan(v))
@@ -140,6 +161,7 @@ def _part(p: Array, q: Array, allowed: Array, axis: int, storages: tuple[str, st
         if (marked := np.flatnonzero(cut | clamped)).size:
             found.example = float(u[marked[0]]), float(v[marked[0]])
         unusable = tuple(index[~beyond | ~np.isfinite(u - v)] for index in where)
+        p, q = p.copy(), q.copy()
         p[unusable] = q[unusable] = error[unusable] = 0
     channels = error.reshape(prod(p.shape[:axis]), p.shape[axis], -1)
     found.by_channel = np.einsum("icj,icj->c", channels, channels)

@@ -1,0 +1,79 @@
+"""A large weight is compared in parts, with the result that it would have had whole."""
+
+import numpy as np
+import pytest
+
+from mdiff.diffing.arithmetic import lazy, slabs
+from mdiff.diffing.arithmetic.layout import transposition
+from mdiff.diffing.judge.measure import identical, measure
+from mdiff.graph import Decoded, Inline, Stored
+from tests.engine.models import weight
+
+ROWS, COLUMNS = 64, 100
+
+
+@pytest.fixture
+def forms(tmp_path):
+    """One matrix as files and converters hold it."""
+
+    def stored(values, dtype="", shape=()):
+        path = tmp_path / str(len(list(tmp_path.iterdir())))
+        path.write_bytes(b"pad" + values.tobytes())
+        return Stored(dtype or values.dtype.name, shape or values.shape, path, 3)
+
+    def turned(tensor):
+        return lazy.arranged(tensor, (ROWS, COLUMNS), transposition((COLUMNS, ROWS), (1, 0)), "float32")
+
+    def forms(values):
+        scale = abs(values).max(axis=0) / 127
+        blocks = values.T.reshape(COLUMNS, -1, 8)
+        step = abs(blocks).max(axis=2, keepdims=True) / 7
+        codes = (np.round(blocks / step) + 8).astype(np.uint8).ravel()
+        nibbles = stored(codes[::2] | codes[1::2] << 4, "uint4", blocks.shape)
+        return {
+            "inline": Inline(values),
+            "stored": stored(values),
+            "decoded": Decoded("float32", values.shape, lambda: values, slack=lambda: abs(values) / 100),
+            "transposed half": turned(stored(values.T.astype(np.float16))),
+            "scaled": lazy.fold("Mul", stored(values / scale), Inline(scale)),
+            "int8": lazy.dequantized(
+                stored(np.round(values / scale).astype(np.int8)), stored(scale), lazy.constant(0, "int8")
+            ),
+            "int4 blocks": turned(lazy.dequantized(nibbles, stored(step), lazy.constant(8, "uint8"))),
+        }
+
+    return forms
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_distance_does_not_depend_on_the_cut(forms, monkeypatch, axis):
+    values = weight(ROWS, COLUMNS)
+    changed = values.copy()
+    changed[-1, -1] += 3
+    pairs = [(a, b) for a in forms(values).values() for b in forms(changed).values()]
+    wholes = [measure(a, b, axis) for a, b in pairs]
+    monkeypatch.setattr(slabs, "SLAB", 1000)
+    for (a, b), whole in zip(pairs, wholes):
+        parts = measure(a, b, axis)
+        assert len(list(slabs.slabs(a, b))) == 7
+        assert np.flatnonzero(parts.beyond_by_channel).tolist() == [values.shape[axis] - 1]
+        assert (parts.size, parts.beyond, parts.largest) == (values.size, whole.beyond, whole.largest)
+        assert parts.by_channel == pytest.approx(whole.by_channel)
+        assert identical(a, a)
+        assert not identical(a, b)
+
+
+def test_no_part_needs_the_whole_file(forms, monkeypatch):
+    monkeypatch.setattr(slabs, "SLAB", 1000)
+    tensors, read, data = forms(weight(ROWS, COLUMNS)), [], Stored.data
+    monkeypatch.setattr(Stored, "data", lambda self: read.append(self.size) or data(self))
+    for tensor in tensors.values():
+        assert not measure(tensors["stored"], tensor, 1).beyond
+    assert 0 < max(read) < ROWS * COLUMNS / 4
+
+
+def test_samples_from_a_file_are_its_values(tmp_path):
+    values, positions = weight(300, 300), np.array([89_999, 0, 4567])
+    (tmp_path / "weights").write_bytes(b"pad" + values.tobytes())
+    taken = Stored("float32", values.shape, tmp_path / "weights", 3).take(positions)
+    assert taken.tolist() == values.flat[positions].tolist()
