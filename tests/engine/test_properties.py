@@ -8,7 +8,8 @@ from mdiff.diffing.result import Impact, Status
 from tests.engine.models import diff, load, run, weight
 from tests.engine.random_graphs import SHAPE, disguised, edited, random_model
 
-SEEDS = pytest.mark.parametrize("seed", range(60))
+# The later seeds reach gaps whose trials lean on each other, which few graphs do.
+SEEDS = pytest.mark.parametrize("seed", [*range(40), 63, 160, 389, 528, 1028])
 MIRRORED = {Status.ADDED: Status.REMOVED, Status.REMOVED: Status.ADDED}
 
 

@@ -28,6 +28,7 @@ CONSTANTS = {
         "eps": 1e-5,
         "big": 1e-3,
     },
+    **{"i2": [2], "rolled": np.roll(np.arange(8), -3), "unrolled": np.roll(np.arange(8), 3)},
     **{"i0": [0], "i1": [1], "i3": [3], "i8": [8], "i16": [16], "last": [-1], "zero": 0, "five": 5, "four": 4},
     **{
         "cells": [1, 4, 3, 2, 3, 2],
@@ -166,6 +167,37 @@ CASES = {
         "p = Add(x, z); q = Add(x, z); y = Concat <axis = 0> (p, q)",
         "p = Add(x, z); y = Concat <axis = 0> (p, p)",
         [("(p, p)", "(p, x)")],
+    ),
+    "select by arithmetic": (
+        None,
+        "n = Less(x, one); y = Where(n, nil, x)",
+        "n = Less(x, one); c = Cast <to = 1> (n); i = Sub(one, c); p = Mul(c, nil); q = Mul(i, x); y = Add(p, q)",
+        [("(c, nil)", "(c, half)"), ("Less(x, one)", "Less(x, half)")],
+    ),
+    "variance two ways": (
+        None,
+        "m = ReduceMean(x, last); d = Sub(x, m); p = Mul(d, d); y = ReduceMean(p, last)",
+        "m = ReduceMean(x, last); p = Mul(x, x); q = ReduceMean(p, last); mm = Mul(m, m); y = Sub(q, mm)",
+        [("Sub(q", "Add(q")],
+    ),
+    "roll": (
+        None,
+        "l = Slice(x, i0, i3, i1); r = Slice(x, i3, i8, i1); y = Concat <axis = 1> (r, l)",
+        "y = Gather <axis = 1> (x, rolled)",
+        [("rolled", "unrolled")],
+    ),
+    "cropped deconvolution": (
+        "float[1, 6, 4, 4] x",
+        "y = ConvTranspose <pads = [1, 0, 0, 0]> (x, k)",
+        "c = ConvTranspose(x, k); y = Slice(c, i1, i8, i2)",
+        [("i1, i8", "i0, last")],
+    ),
+    "shared norm": (
+        None,
+        "p = LayerNormalization(x, g, b); q = LayerNormalization(x, b, g); y = Sub(p, q)",
+        """m = ReduceMean(x, last); d = Sub(x, m); e = Mul(d, d); s = ReduceMean(e, last); t = Add(s, eps); r = Sqrt(t);
+        n = Div(d, r); h = Mul(n, g); p = Add(h, b); j = Mul(n, b); q = Add(j, g); y = Sub(p, q)""",
+        [("eps", "big"), ("(j, g)", "(j, b)")],
     ),
     "einsum": (
         PAIR,

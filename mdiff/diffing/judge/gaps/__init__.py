@@ -65,6 +65,8 @@ class Gaps:
             anchored = finding.matched_by == "weights" and finding.impact < Impact.UNKNOWN
             if anchored or self.unsettled[a] >= LONGEST_TAIL:
                 del self.unsettled[a]
+        elif any(change.field in ("op", "inputs") for change in finding.doubts):
+            self.unsettled[a] = 0
         elif _differs_in_form_only(finding) and a.kind != "Output" and len(a.results) == len(b.results) == 1:
             region = self._borders.region(a.results[0], b.results[0], {a, b})
             if region and (outcome := self._trials.run(region)).passed and outcome.ratio == 1:
