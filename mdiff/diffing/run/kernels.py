@@ -1,5 +1,6 @@
 """One op at a time on ONNX Runtime. Ops that differ only in their operands share a session."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,6 +12,8 @@ from mdiff.graph.lowering import lower
 from mdiff.graph.runtime import CannotRun, session
 
 Data = Any  # an array, or a list of them for a sequence
+
+_PREAMBLE = re.compile(r"^.*(Status Message:|was false\.) ")  # status codes and C++ signatures
 
 
 def compute(op: Op, operands: Sequence[Data | None], captured: Sequence[str] = ()) -> list[Data | None]:
@@ -34,7 +37,7 @@ def run_session(runner: Any, feeds: Mapping[str, Data]) -> list[Data]:
     try:
         return list(runner.run(None, feeds))
     except Exception as error:  # ONNX Runtime's errors have no common base
-        raise CannotRun(" ".join(str(error).split())) from None
+        raise CannotRun(_PREAMBLE.sub("", " ".join(str(error).split()))) from None
 
 
 def _type_of(operand: Data) -> str:

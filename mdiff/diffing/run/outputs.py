@@ -23,9 +23,10 @@ _COARSER = 1e-1
 class Tolerance(NamedTuple):
     options: RunOptions
     precisions: tuple[str, ...]  # of the models that gave the values
+    drift: Impact = Impact.BEHAVIOR  # of not being close, where the user has set no limit
 
     def judge(self, name: str, of: str, against: str, reference: Array, values: Array) -> OutputRun:
-        """Close as in `numpy.allclose`. Drift that nobody set a limit for is a matter of precision."""
+        """Close as in `numpy.allclose`."""
         error = distance(reference, values)
         x, y = comparable(reference, values if values.size == reference.size else reference)
         atol, rtol = self.options.atol or 0.0, self.options.rtol or 0.0
@@ -35,7 +36,7 @@ class Tolerance(NamedTuple):
             atol = float(f"{share * abs(x[abs(x) < inf]).max(initial=0):.2g}")
         broken = error is APART
         close = not broken and bool((abs(x - y) <= atol + rtol * abs(x)).all())
-        impact = Impact.BEHAVIOR if limited or broken or against == "expected" else Impact.PRECISION
+        impact = Impact.BEHAVIOR if limited or broken else self.drift
         return OutputRun(name, of, against, error, close, atol, rtol, Impact.NONE if close else impact)
 
 

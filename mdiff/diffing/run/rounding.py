@@ -76,9 +76,9 @@ class Shaken(Exact):
         return values if _is_round(values) else self._shake(values, abs(values) * _SINGLE_STEP)
 
     def quantise(self, codes: Array, dtype: str, zero: Array | None = None) -> Array:
-        """What a range cuts off is lost to precision, unless it starts at zero: then it stands for a ReLU."""
+        """What a range cuts off is lost to precision, so it is put back; but a range from zero stands for a ReLU."""
         kept = super().quantise(codes, dtype)
-        return self._shake(kept, np.where(kept == zero, 0, codes - kept))
+        return np.where(kept == zero, kept, codes)
 
     def codes(self, stored: Array) -> Array:
         values = super().codes(stored)

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdiff.diffing.result import NO_FRAME, Comparison, Correspondence, OutputRun, RowRun, Run
+from mdiff.diffing.result import NO_FRAME, Comparison, Correspondence, Impact, OutputRun, RowRun, Run
 from mdiff.diffing.run.arrays import Saved
 from mdiff.diffing.run.evaluation import Blocked, Evaluation
 from mdiff.diffing.run.inputs import Inputs, seeded
 from mdiff.diffing.run.options import RunOptions
 from mdiff.diffing.run.outputs import Tolerance, run_as_it_is
-from mdiff.diffing.run.program import Program
+from mdiff.diffing.run.program import SINGLE, Program
 from mdiff.diffing.run.rounding import Stored
 from mdiff.diffing.run.walk import Walk
 from mdiff.errors import MdiffError
@@ -90,7 +90,8 @@ class Runner:
         walk = Walk(programs, links, comparison.rows)
         result.rows |= walk.run(feeds, tick)
         a, b = map(_finish, models, "ab", programs, feeds, walk.outputs, (result, result))
-        tolerance = Tolerance(self._options, (a.program.precision, b.program.precision))
+        precisions = a.program.precision, b.program.precision
+        tolerance = Tolerance(self._options, precisions, _drift(result, precisions))
         prefix = f"{links.graphs[0]}: " if len(models[0].graphs) > 1 else ""
         names = {port.tensor: prefix + port.name for port in graphs[0].outputs}
         compared = [link for link in links.outputs if link.a in a.outputs and link.b in b.outputs]
@@ -168,6 +169,13 @@ def _finish(
     return _Ran(side, program, computed)
 
 
+def _drift(result: Run, precisions: Sequence[str]) -> Impact:
+    """What outputs that are not close come from: a divergence, or else rounding that has added up."""
+    if not all(row.accepted for row in result.divergences):
+        return Impact.BEHAVIOR
+    return Impact.PRECISION if result.divergences or set(precisions) != {SINGLE} else Impact.UNKNOWN
+
+
 def _dims(values: Array) -> list[int]:
     return [size for size in values.shape if size != 1]
 
@@ -199,6 +207,6 @@ def _stops(model: Model, blocks: Sequence[Blocked]) -> Iterator[str]:
     nodes = list(dict.fromkeys(block.node for block in blocks))
     for node in nodes[:MOST_NAMED]:
         name = node.name or next(iter(node.outputs), "")
-        yield f"{_name(model)} was run up to {node.op} {name}: {reasons[node].rpartition('Status Message: ')[2]}"
+        yield f"{_name(model)} was run up to {node.op} {name}: {reasons[node]}"
     if len(nodes) > MOST_NAMED:
         yield f"{len(nodes) - MOST_NAMED:,} more nodes of {_name(model)} could not be run"

@@ -13,8 +13,9 @@ from mdiff.diffing.run.rounding import Exact, Shaken, Stored
 from mdiff.graph import Array, Node
 
 SINGLE_ERROR = 2e-5  # of a value and its typical neighbour: what kernels and orders of summing differ by
-# A score is an error over the spread of the shaken runs. Trained weights do not round at random, hence the room.
-HIGHEST_SCORE, USUAL_SCORE = 8, 1.5
+# A score is an error over its spread in the shaken runs plus the typical spread. The usual score is 0.5 if every number
+# is off by all that its storage allows. Single ones go far higher, since trained weights do not round at random.
+HIGHEST_SCORE, USUAL_SCORE = 8, 0.75
 MOST_SHAKES = 16
 RUINED = 0.02  # the relative error from which an overflow inside a row has done harm
 
