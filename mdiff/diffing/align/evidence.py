@@ -16,6 +16,8 @@ from mdiff.graph.dtypes import FLOATS
 
 LEAST_COSINE = 0.95  # four-bit rounding stays above it
 CLEAR_LEAD = 4  # the best match must be this many times closer than the next
+LUCK = 0.01  # the chance allowed that any two of some unrelated samples are taken for each other
+MOST_RIVALS = 1024  # that a sample is held against, so that the cost stays linear
 
 _DECORATION = re.compile(r"^wa/|(_output_\w+|_cast_fp16|_to_fp16|_quant|_2d|_fc|:\d+)+$")
 _WORD = re.compile(r"[a-z]+|\d+")
@@ -41,7 +43,7 @@ def by_weights(samples: Samples, a: Steps, b: Steps) -> list[Pair]:
     for ours, theirs in alike(a, b, samples.size):
         left, right = (_directions(samples, steps) for steps in (ours, theirs))
         back = dict(_nearest(right, left))
-        pairs += [(ours[i], theirs[j]) for i, j in _nearest(left, right) if back.get(j) == i]
+        pairs += [(ours[i], theirs[j]) for i, j in sorted(_nearest(left, right)) if back.get(j) == i]
     return [(x, y) for x, y in pairs if family(x) == family(y)]
 
 
@@ -53,13 +55,24 @@ def _directions(samples: Samples, steps: Steps) -> Array:
 
 
 def _nearest(rows: Array, others: Array) -> Iterator[tuple[int, int]]:
-    for start in range(0, len(rows), 256):
-        distances = 1 - abs(rows[start : start + 256] @ others.T)
-        index, best = np.arange(len(distances)), distances.argmin(axis=1)
+    """For each row that has one, the other that is clearly the closest.
+
+    Close directions cast like shadows on any line, so the rivals are those whose shadows are next in length.
+    """
+    count, dimensions = others.shape
+    by_luck = (LUCK / (len(rows) * count)) ** (2 / (dimensions - 2)) / 2  # short samples do come close, among many
+    shadows, other_shadows = (abs(each @ np.sin(np.arange(dimensions) ** 2)) for each in (rows, others))
+    order, other_order = shadows.argsort(), other_shadows.argsort()
+    places = np.searchsorted(other_shadows[other_order], shadows)
+    for block in np.array_split(order, 1 + 4 * len(rows) // MOST_RIVALS):
+        first = max(min(places[block[len(block) // 2]] - MOST_RIVALS // 2, count - MOST_RIVALS), 0)
+        rivals = other_order[first : first + MOST_RIVALS]
+        distances = 1 - abs(rows[block] @ others[rivals].T)
+        index, best = np.arange(len(block)), distances.argmin(axis=1)
         nearest = np.maximum(distances[index, best], 1e-5)
         distances[index, best] = 1
-        clear = (nearest < 1 - LEAST_COSINE) & (nearest * CLEAR_LEAD < distances.min(axis=1))
-        yield from zip((index[clear] + start).tolist(), best[clear].tolist())
+        clear = (nearest < min(1 - LEAST_COSINE, by_luck)) & (nearest * CLEAR_LEAD < distances.min(axis=1))
+        yield from zip(block[clear].tolist(), rivals[best[clear]].tolist())
 
 
 def plain_name(step: Step) -> str:
