@@ -26,6 +26,8 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_threshold()[1] == _NEVER:  # after `prepare`: what was built counts as old, and is not walked once
+            gc.freeze()
         if was_enabled:
             gc.enable()
 
