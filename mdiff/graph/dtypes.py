@@ -35,6 +35,7 @@ BITS = {
     **{name: int(name.removeprefix("b").removeprefix("float").partition("_")[0]) for name in FLOATS},
     **{"bool": 8, "complex64": 64, "complex128": 128},
 }
+NOT_REAL = frozenset(("complex64", "complex128", "string"))
 NATIVE = {name for name, width in BITS.items() if width >= 8 and "_" not in name and name != "bfloat16"}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mdiff.diffing.arithmetic.lazy import values_of
 from mdiff.diffing.result import Change, Impact, Row, WeightPair
 from mdiff.graph import Graph, Node, Tensor
 
@@ -19,12 +20,11 @@ def digest(lines: Iterable[str], length: int = 16) -> str:
 def tensor_digest(tensor: Tensor) -> str:
     """Reads all of the values."""
     hashed = sha256(f"{tensor.dtype}{list(tensor.shape)}".encode())
-    if not tensor.absent:
-        values = np.atleast_1d(tensor.array())
-        step = max(1, _CHUNK * len(values) // max(1, values.size))
-        for start in range(0, len(values), step):
-            part = values[start : start + step]
-            hashed.update(repr(part.tolist()).encode() if part.dtype.hasobject else part.tobytes())
+    values = np.atleast_1d(values_of(tensor))
+    step = max(1, _CHUNK * len(values) // max(1, values.size))
+    for start in range(0, len(values) if values.size else 0, step):
+        part = values[start : start + step]
+        hashed.update(repr(part.tolist()).encode() if part.dtype.hasobject else part.tobytes())
     return hashed.hexdigest()
 
 

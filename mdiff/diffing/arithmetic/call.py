@@ -1,6 +1,7 @@
 """An op with its operands at hand, and the ways to read its settings."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any, Generic, Protocol, TypeVar
 
 from mdiff.diffing.arithmetic.layout import Axes
@@ -70,6 +71,13 @@ class Call(Generic[T]):
         if any(not -rank <= axis < rank for axis in listed):
             raise Conflict
         return tuple(axis % rank for axis in listed)
+
+
+def refitted(before: Shape, after: Shape) -> Shape:
+    """Another shape for the same values."""
+    if before != after and prod(before) != prod(after) and UNSTATED_SHAPE not in (before, after):
+        raise Conflict
+    return after
 
 
 def known(shape: Shape) -> Shape:

@@ -3,6 +3,8 @@
 from math import ceil, floor
 from typing import NamedTuple
 
+import numpy as np
+
 from mdiff.diffing.arithmetic.call import Call, Conflict, Typed, Unknown
 from mdiff.diffing.arithmetic.layout import Axes
 from mdiff.graph import Shape
@@ -56,6 +58,8 @@ def windows(call: Call[Typed]) -> list[Window]:
             before = max(total // 2 if auto == "SAME_UPPER" else total - total // 2, 0)
             window = window._replace(before=before, after=total - before)
         found.append(window._replace(after=window.after - extra))
+    if len(found) != rank or any(min(window.kernel, window.stride, window.dilation) < 1 for window in found):
+        raise Conflict
     return found
 
 
@@ -103,7 +107,8 @@ def scales(call: Call[Typed]) -> dict[int, tuple[float, int]]:
     if sizes := call.ints(3):
         found = {axis: (size / shape[axis], size) for axis, size in zip(axes, sizes)}
     else:
-        found = {axis: (float(scale), int(scale * shape[axis])) for axis, scale in zip(axes, call.array(2))}
+        with np.errstate(over="ignore"):  # in single precision, as runtimes work it out
+            found = {axis: (float(scale), int(scale * shape[axis])) for axis, scale in zip(axes, call.array(2))}
     return {axis: found[axis] for axis in sorted(found) if found[axis][0] != 1}
 
 

@@ -2,31 +2,40 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from mdiff.diffing.arithmetic import kinds, layout
-from mdiff.diffing.arithmetic.call import Call, Unknown
+from mdiff.diffing.arithmetic.call import Call, Conflict, Unknown, refitted
 from mdiff.diffing.arithmetic.kernels import evaluate
 from mdiff.diffing.arithmetic.layout import IDENTITY, Layout
 from mdiff.diffing.arithmetic.shapes import LARGEST_SETTING, infer
-from mdiff.graph import UNSTATED_SHAPE, Absent, Array, Inline, Shape, Tensor
+from mdiff.graph import UNSTATED_SHAPE, Absent, Array, Decoded, Inline, Shape, Tensor
 from mdiff.graph.dtypes import BITS, FLOATS
 
 LARGEST_COMPUTED = 1 << 31  # values; a few bytes of a file can ask for any number
+LARGEST_GENERATED = 1 << 24  # values, made from a thousandth as many or fewer, as by a Range
+LARGEST_SETTLED = 1 << 20  # values that are kept in memory, to cut a long recipe short
+DEEPEST_RECIPE, LONGEST_RECIPE = 32, 2000  # ops
 
 _STEPS = 0.7  # of error in a quantised value: over half, since symmetric schemes let the extreme one saturate
+_TOO_LARGE = "a computed constant is too large to compare"
 _MULTILINEAR = ("Mul", "MatMul")
 
 
 class Derived(Tensor):
     """Made chiefly from `source`, whose storage it reports."""
 
-    __slots__ = ("source",)
+    __slots__ = ("depth", "length", "source")
 
     def __init__(self, source: Tensor, shape: Shape, dtype: str = "") -> None:
         self.dtype, self.shape, self.source = dtype or source.dtype, shape, source
+        # Of the tree of ops that gives its values:
+        self.depth: int = source.depth + 1 if isinstance(source, Derived) else 1
+        self.length: int = source.length + 1 if isinstance(source, Derived) else 1
 
     @property
     def storage(self) -> str:
@@ -67,7 +76,7 @@ class Arranged(Moved):
 
 
 class Computed(Derived):
-    """The result of an op on constants. Small ones are computed at once, so that long chains do not recurse."""
+    """The result of an op on constants. Small ones, which may be settings, are computed at once."""
 
     __slots__ = ("_port", "_values", "call")
 
@@ -77,7 +86,9 @@ class Computed(Derived):
         super().__init__(main, call.shapes[port], call.dtypes[port])
         self.call, self._port = call, port
         self._values: Array | None = None
-        if max(self.size, *(operand.size for operand in given)) <= LARGEST_SETTING:
+        if derived := [operand for operand in given if isinstance(operand, Derived)]:
+            self.depth, self.length = 1 + max(t.depth for t in derived), 1 + sum(t.length for t in derived)
+        if self.size <= 4 or max(self.size, *(operand.size for operand in given)) <= LARGEST_SETTING:
             self._values = self.array()
 
     @property
@@ -98,7 +109,10 @@ class Computed(Derived):
         return part
 
     def array(self) -> Array:
-        return self._on(self._arrays()) if self._values is None else self._values
+        values = self._on(self._arrays()) if self._values is None else self._values
+        if values.shape != self.shape:
+            raise Conflict
+        return values
 
     def take(self, positions: Array) -> Array:
         if not self.is_pointwise:
@@ -191,9 +205,9 @@ def broadcast_sources(small: Shape, full: Shape, positions: Array) -> Array:
 
 
 def arranged(tensor: Tensor, shape: Shape, order: Layout = IDENTITY, dtype: str = "") -> Tensor:
-    dtype = dtype or tensor.dtype
     if tensor.absent:
         return Absent(tensor.dtype, shape, tensor.absent)
+    shape, dtype = refitted(tensor.shape, shape), dtype or tensor.dtype
     if isinstance(tensor, Arranged):
         order = layout.compose(tensor.layout, order)
         tensor = tensor.source
@@ -212,13 +226,25 @@ def carried(tensor: Tensor, before: Shape, order: Layout, after: Shape) -> Tenso
 def folded(call: Call[Tensor]) -> list[Tensor]:
     """The results of a call on constants, whose types are inferred. Raises `Unknown` if it must stay an op."""
     reason = next((operand.absent for operand in call.operands if operand is not None and operand.absent), "")
-    if not reason and any(np.prod(shape, dtype=float) > LARGEST_COMPUTED for shape in call.shapes):
-        reason = "a computed constant is too large to compare"
+    size, given = max(map(prod, call.shapes), default=0), sum(operand.size for operand in call.operands if operand)
+    if not reason and size > min(LARGEST_COMPUTED, max(LARGEST_GENERATED, 1000 * given)):
+        reason = _TOO_LARGE
     if reason:
         return [Absent(dtype, shape, reason) for dtype, shape in zip(call.dtypes, call.shapes)]
     if UNSTATED_SHAPE in call.shapes or not any(call.operands):
         raise Unknown
-    return [Computed(call, port) for port in range(call.count)]
+    return [_settled(Computed(call, port)) for port in range(call.count)]
+
+
+def _settled(tensor: Computed) -> Tensor:
+    """Reading a constant runs its whole recipe, in which a shared ingredient is made as often as it is used."""
+    if tensor.depth <= DEEPEST_RECIPE and tensor.length <= LONGEST_RECIPE:
+        return tensor
+    if tensor.size > LARGEST_SETTLED:
+        return Absent(tensor.dtype, tensor.shape, _TOO_LARGE)
+    values, slack = tensor.array(), tensor.slack()
+    known = None if slack is None else partial(np.asarray, slack)
+    return Decoded(tensor.dtype, tensor.shape, lambda: values, storage=tensor.storage, slack=known)
 
 
 def fold(kind: str, *operands: Tensor, **attrs: Any) -> Tensor:
@@ -246,6 +272,14 @@ def plus(tensor: Tensor | None, term: Tensor) -> Tensor:
 
 def constant(values: Any, dtype: str = "float32") -> Tensor:
     return Inline(np.asarray(values, dtype))
+
+
+def values_of(tensor: Tensor) -> Array:
+    """For a mere look: no values at all if they are absent, or the ops that should give them fail."""
+    try:
+        return np.empty(0) if tensor.absent else tensor.array()
+    except Unknown:
+        return np.empty(0)
 
 
 def is_all(tensor: Tensor, value: float) -> bool:

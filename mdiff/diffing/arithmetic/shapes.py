@@ -7,10 +7,12 @@ from math import ceil, prod
 
 from mdiff.diffing.arithmetic import geometry, kinds
 from mdiff.diffing.arithmetic.call import Call, Conflict, Typed, Unknown, known
-from mdiff.graph import UNSTATED_SHAPE, Op, Shape, Tensor, Value, dtypes
+from mdiff.graph import UNSTATED, UNSTATED_SHAPE, Op, Shape, Tensor, Value, dtypes
 
 DATA_DEPENDENT_SIZE = 24  # stands in for a length that only the input's values decide
 LARGEST_SETTING = 1024  # values in a constant that may shape a result
+MOST_AXES = 32
+MOST_VALUES = 2**48  # in a tensor that flows between ops
 
 AnyCall = Call[Typed]
 
@@ -24,10 +26,12 @@ def infer(call: AnyCall) -> bool:
             _ask_onnx(call)
             return True
         shape = rule(call)
+        if not (all(map(is_possible, shape)) if isinstance(shape, list) else is_possible(shape)):
+            raise Conflict
     except Unknown as reason:
         shape, fits = UNSTATED_SHAPE, not isinstance(reason, Conflict)
-    except (ArithmeticError, LookupError, TypeError, ValueError):  # settings that are malformed or UNSTATED
-        shape = UNSTATED_SHAPE
+    except (ArithmeticError, LookupError, TypeError, ValueError):  # settings that do not fit, or are not stated
+        shape, fits = UNSTATED_SHAPE, any(value is UNSTATED for value in call.attrs.values())
     call.shapes = shape if isinstance(shape, list) else (shape,) * call.count
     call.dtypes = _dtypes(call)
     return fits
@@ -36,7 +40,14 @@ def infer(call: AnyCall) -> bool:
 def static(value: Value) -> Shape:
     """A stated shape, if all of it is fixed."""
     sizes = tuple(size for size in value.shape or () if isinstance(size, int) and size >= 0)
-    return sizes if value.shape == sizes else UNSTATED_SHAPE
+    return sizes if value.shape == sizes and is_possible(sizes) else UNSTATED_SHAPE
+
+
+@cache
+def is_possible(shape: Shape) -> bool:
+    """Whether NumPy could index such a tensor. A file can give any numbers for a shape."""
+    fits = len(shape) <= MOST_AXES and min(shape, default=0) >= 0 and prod(filter(None, shape)) <= MOST_VALUES
+    return fits or shape == UNSTATED_SHAPE
 
 
 @cache

@@ -82,9 +82,9 @@ def _pointwise(a: Step, b: Step, reads: Reads) -> Arrangement:
 def _spreads(order: Layout, shapes: tuple[Shape, Shape], result: Layout, full: tuple[Shape, Shape]) -> bool:
     """Whether, under these layouts, corresponding results are broadcast from corresponding elements of an operand."""
     size = prod(full[0])
-    if size != prod(full[1]):
-        return False
-    theirs = np.arange(min(size, 256)) * 2654435761 % max(size, 1)
+    if not size or size != prod(full[1]):
+        return size == prod(full[1])
+    theirs = np.arange(min(size, 256)) * 2654435761 % size
     ours = lazy.broadcast_sources(shapes[0], full[0], layout.sources(result, theirs))
     return bool((ours == layout.sources(order, lazy.broadcast_sources(shapes[1], full[1], theirs))).all())
 

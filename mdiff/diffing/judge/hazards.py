@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mdiff.diffing.arithmetic.lazy import values_of
 from mdiff.diffing.judge.scalars import show
 from mdiff.diffing.normalise.steps import Edge, Step
 from mdiff.graph import Encoding, Tensor
 from mdiff.graph.dtypes import FLOATS, INTEGERS, integer_range
 
 FAR_APART = 16  # the narrower input then keeps under four of eight bits
+COARSEST_STEP = 30  # a range of 10,000, the mildest of masks, in eight bits
 LARGEST_MASK = 1 << 24  # values
 
 _PASSES_ON = ("Add", "Affine", "Concat", "Expand", "Slice", "Where")
@@ -39,7 +41,9 @@ def hazards(hop: Edge) -> Iterator[str]:
             and (rows := max((t.shape[0] for t in tables), default=0)) > integer_range(hop.dtype)[1] + 1
         ):
             yield f"{hop.dtype} cannot hold every index of a table of {rows:,} rows"
-    if hop.hop == "Quantize" and hop.encoding and hop.encoding.scale and step.kind == "Concat":
+    if hop.hop == "Quantize" and hop.encoding and not abs(hop.encoding.scale) < COARSEST_STEP:
+        yield f"the quantisation step is {show(hop.encoding.scale, 3)}, as when a mask sets the range: ordinary values are lost"
+    elif hop.hop == "Quantize" and hop.encoding and hop.encoding.scale and step.kind == "Concat":
         widths = [width for edge in step.inputs if (width := _width(edge))]
         if widths and (shared := np.ptp(real_range(hop.encoding))) > FAR_APART * min(widths):
             ranges = f"{show(min(widths), 3)} and {show(shared, 3)}"
@@ -51,7 +55,7 @@ def _largest(step: Step, reach: int) -> float:
     if step.kind not in _PASSES_ON or not reach:
         return 0
     constants = (t for t in step.operands if isinstance(t, Tensor) and t.dtype in FLOATS and not t.absent)
-    sizes = [float(abs(t.array()).max()) for t in constants if 0 < t.size <= LARGEST_MASK]
+    sizes = [float(abs(values_of(t)).max(initial=0)) for t in constants if 0 < t.size <= LARGEST_MASK]
     sizes += [abs(step.factor.value)] if step.factor else []
     return max([0, *sizes, *(_largest(edge.step, reach - 1) for edge in step.inputs)])
 

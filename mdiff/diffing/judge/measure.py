@@ -136,8 +136,9 @@ def _closed(slack: Array | None, own: Array, other: Array) -> Array | None:
     if slack is None or 0 in slack.strides or slack.shape != own.shape or slack.max() < UNBOUNDED / 2**20:
         return slack
     is_open = slack >= UNBOUNDED / 2**20
-    inner = slack[~is_open].max() if not is_open.all() else np.ptp(own) / 2
-    outwards = (other > own) == (own > own.mean(dtype=np.float32))
+    with np.errstate(all="ignore"):
+        inner = slack[~is_open].max() if not is_open.all() else np.ptp(own) / 2
+        outwards = (other > own) == (own > own.mean(dtype=np.float32))
     return np.where(is_open & ~outwards, inner, slack)
 
 

@@ -131,7 +131,7 @@ def _is_opaque(step: Step) -> bool:
         or moves
         or "." in step.kind
         or step.kind in ("Elementwise", *kinds.CONTROL)
-        or (step.kind == "Cast" and not step.inputs[0].dtype)
+        or (step.kind == "Cast" and not all(edge.dtype for edge in step.inputs))
     )
 
 

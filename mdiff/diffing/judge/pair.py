@@ -85,10 +85,11 @@ def _guess(a: Step, b: Step, relations: Sequence[Relation]) -> Relation:
 
 def _arrangement(a: Step, b: Step, operands: Operands, finding: Finding) -> Arrangement | None:
     reads = [Read(position, x, y, relation.layout) for position, x, y, relation in operands if relation]
-    if len(reads) < len(operands) or UNSTATED_SHAPE in (a.shape, b.shape):
+    unshaped = UNSTATED_SHAPE in (a.shape, b.shape, *[edge.shape for edge in (*a.inputs, *b.inputs)])
+    if len(reads) < len(operands) or unshaped:
         if a.axes != b.axes and a.kind not in ("Conv", "ConvTranspose") and not any(r.layout for r in reads):
             finding.doubts.append(differing("axes", a.axes, b.axes, Impact.UNKNOWN))
-        if any(read.layout for read in reads) and UNSTATED_SHAPE in (a.shape, b.shape):
+        if unshaped and any(read.layout for read in reads):
             finding.doubts.append(misarranged(reads[0].a, reads[0].b, Impact.UNKNOWN))
         return PLAIN if a.shape == b.shape or UNSTATED_SHAPE in (a.shape, b.shape) else None
     try:

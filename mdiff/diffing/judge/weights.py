@@ -55,6 +55,13 @@ class Scales:
     ) -> Outcome:
         """With `neutral`, a missing side has that value and the sides broadcast. B is expected to be A times `scale`,
         or, if `free`, times any one number."""
+        try:
+            return self._compare(pair, neutral, scale, slack, free)
+        except Unknown:
+            self.unread["a constant could not be computed"] += 1
+            return Outcome(read=False)
+
+    def _compare(self, pair: WeightPair, neutral: float | None, scale: float, slack: float, free: bool) -> Outcome:
         name, a, b, _ = pair
         if a is None or b is None:
             return self._against_nothing(pair, neutral)
@@ -65,14 +72,10 @@ class Scales:
                 return Outcome((differing(f"{name}.shape", a.shape, b.shape),))
         if not (self.may_read(a) and self.may_read(b)):
             return self._unread(_storage(name, a, b), a, b)
-        try:
-            a, b = held(a), held(b)
-            if scale == 1 and identical(a, b):
-                return EQUAL if a.storage == b.storage else Outcome(_storage(name, a, b))
-            return _weigh(WeightPair(name, a, b, pair.channel_axis), a, b, scale, slack, free)
-        except Unknown:
-            self.unread["a constant could not be computed"] += 1
-            return Outcome(read=False)
+        a, b = held(a), held(b)
+        if scale == 1 and identical(a, b):
+            return EQUAL if a.storage == b.storage else Outcome(_storage(name, a, b))
+        return _weigh(WeightPair(name, a, b, pair.channel_axis), a, b, scale, slack, free)
 
     def _against_nothing(self, pair: WeightPair, neutral: float | None) -> Outcome:
         name, a, b, _ = pair
@@ -124,7 +127,7 @@ def _weigh(pair: WeightPair, a: Tensor, b: Tensor, scale: float, slack: float, f
         ours, theirs = _narrowest(a), _narrowest(b)
         if ours.storage != theirs.storage and (ours is not a or theirs is not b):
             return _weigh(pair, ours, theirs, scale, slack, free)
-    if distance.beyond and free and abs(error.cosine) > 0.9:
+    if distance.beyond and free and distance.aa and abs(error.cosine) > 0.9:
         ratio = distance.ab / distance.aa
         again = measure(a, b, axis, ratio, slack)
         if not again.beyond:

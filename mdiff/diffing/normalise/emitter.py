@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mdiff.diffing.arithmetic import kinds, lazy
-from mdiff.diffing.arithmetic.call import Call
+from mdiff.diffing.arithmetic.call import Call, refitted
 from mdiff.diffing.arithmetic.layout import IDENTITY, Axes, Layout
 from mdiff.diffing.normalise.steps import Edge, Factor, Net, Operand, Step
 from mdiff.graph import Graph, Node, Shape, Tensor
@@ -32,7 +32,7 @@ class Emitter:
     def hop(self, operand: Operand, kind: str, shape: Shape, move: Layout = IDENTITY, dtype: str = "") -> Operand:
         if isinstance(operand, Tensor):
             return lazy.arranged(operand, shape, move, dtype)
-        edge = operand.moved(move, shape, dtype)
+        edge = operand.moved(move, refitted(operand.shape, shape), dtype)
         edge.node, edge.hop = self.node, kind
         self.net.retypes |= kind in ("Cast", "Quantize")
         if self.node:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdiff.diffing.arithmetic import kinds, lazy
 from mdiff.diffing.arithmetic.call import Call, Half, Unknown
-from mdiff.diffing.arithmetic.shapes import infer, static
+from mdiff.diffing.arithmetic.shapes import infer, is_possible, static
 from mdiff.diffing.normalise import quantised
 from mdiff.diffing.normalise.emitter import Emitter, Traced
 from mdiff.diffing.normalise.forms import FORMS, HOPS
@@ -15,6 +15,8 @@ from mdiff.diffing.normalise.openings import OPENINGS
 from mdiff.diffing.normalise.steps import Edge, Net, Operand
 from mdiff.errors import MdiffError
 from mdiff.graph import UNSTATED_SHAPE, Graph, Op, Port, Shape, Tensor, Value
+from mdiff.graph.dtypes import NOT_REAL
+from mdiff.graph.signatures import is_well_formed
 
 _NO_FORM = (Unknown, ArithmeticError, LookupError, TypeError, ValueError)  # such an op is compared as it stands
 _ALL_OUTPUTS = {"LSTM": 3, "GRU": 2, "RNN": 2}  # however many of them a file names
@@ -59,7 +61,9 @@ class _Tracer(Emitter):
     def source(
         self, kind: str, port: Port, shape: Shape, operands: Sequence[Operand | None], attrs: dict[str, object]
     ) -> Edge:
-        [edge] = self.step(_typed(kind, (), shape, port.value.dtype), kind, operands, attrs)
+        [edge] = self.step(
+            _typed(kind, (), shape if is_possible(shape) else UNSTATED_SHAPE, port.value.dtype), kind, operands, attrs
+        )
         edge.name, edge.recipe = port.tensor, None
         self.net.values[port.tensor] = edge
         return edge
@@ -71,9 +75,9 @@ class _Tracer(Emitter):
                 return opening(self, call)
             except _NO_FORM:
                 pass
-        if not infer(call) and self.node:
-            self.net.conflicts.append(self.node)
-        if len(stated) == len(call.shapes) and UNSTATED_SHAPE in call.shapes:
+        if not infer(call):
+            self.net.conflicts += filter(None, [self.node])
+        elif len(stated) == len(call.shapes) and UNSTATED_SHAPE in call.shapes:
             call.shapes = [static(value) if s == UNSTATED_SHAPE else s for s, value in zip(call.shapes, stated)]
             call.dtypes = [dtype or value.dtype for dtype, value in zip(call.dtypes, stated)]
         try:
@@ -82,6 +86,9 @@ class _Tracer(Emitter):
                 return [hop(self, call)]
         except _NO_FORM:
             pass
+        for operand in call.operands:
+            if operand is not None and operand.dtype in NOT_REAL:
+                return self.literal(call)
         if Edge not in map(type, call.operands) and "." not in kind and kind not in kinds.RANDOM:
             try:
                 return lazy.folded(cast(Call[Tensor], call))
@@ -110,9 +117,10 @@ class _Tracer(Emitter):
         attrs = op.attrs
         if attrs and np.float16 in map(type, attrs.values()):
             attrs = {key: Half(value) if isinstance(value, np.float16) else value for key, value in attrs.items()}
-        call = Call(op.kind, operands, attrs, _ALL_OUTPUTS.get(op.kind, count))
+        kind = op.kind if is_well_formed(op) else f"malformed.{op.kind}"
+        call = Call(kind, operands, attrs, _ALL_OUTPUTS.get(kind, count))
         stated = [graph.values.get(name, _UNSTATED) for name in op.outputs] if graph.values else ()
-        if (op.kind in kinds.CONTROL or "." in op.kind) and any(isinstance(a, Graph) for a in op.attrs.values()):
+        if (kind in kinds.CONTROL or "." in kind) and any(isinstance(a, Graph) for a in op.attrs.values()):
             return self._control(call, stated or [_UNSTATED] * count, within)
         return self.emit(call, stated)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mdiff.diffing.arithmetic import geometry, kinds, lazy
-from mdiff.diffing.arithmetic.call import Unknown
+from mdiff.diffing.arithmetic.call import Unknown, known
 from mdiff.diffing.arithmetic.geometry import Window
 from mdiff.diffing.arithmetic.layout import resized, trace_axes
 from mdiff.diffing.normalise.emitter import Emitter, Traced
@@ -20,6 +20,7 @@ _IDLE = Window(1, 1, 1, 1, 0, 0)
 
 def _windows(call: Traced) -> dict[int, Window]:
     """By axis, less those of size one that a 1-D op gains when it is written as a 2-D one."""
+    known(call.shapes[0])
     found = enumerate(geometry.windows(call), 2)
     return {axis: window for axis, window in found if window._replace(stride=1, dilation=1) != _IDLE}
 

@@ -16,7 +16,7 @@ from mdiff.diffing.judge.scalars import USUAL_CLAMP
 from mdiff.diffing.judge.weights import Scales
 from mdiff.diffing.normalise.steps import Step
 from mdiff.graph import UNSTATED_SHAPE, Array, Tensor
-from mdiff.graph.dtypes import FLOATS
+from mdiff.graph.dtypes import FLOATS, NOT_REAL
 
 MOST_VALUES = 1 << 26  # computed or read in one trial
 TOTAL_VALUES = 1 << 30  # in all trials of a comparison
@@ -57,6 +57,7 @@ class Trials:
         shapes = [step.shape for step in (*steps, *region.border)]
         cost = sum(map(prod, shapes)) + sum(tensor.size for tensor in constants)
         runnable = all(map(self._scales.may_read, constants)) and not any(step.kind in kinds.RANDOM for step in steps)
+        runnable &= NOT_REAL.isdisjoint(each.dtype for step in steps for each in (step, *step.operands) if each)
         if not runnable or UNSTATED_SHAPE in shapes or cost > min(MOST_VALUES, self._left):
             return Outcome(Result.UNTOLD)
         if region.ends[0].size != region.ends[1].size:

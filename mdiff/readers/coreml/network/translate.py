@@ -24,6 +24,7 @@ TRANSLATIONS: dict[str, LayerTranslation] = {
     for module in (arithmetic, movement, recurrent, weighted)
     for kind, translation in module.TRANSLATIONS.items()
 }
+_BODIES = {"branch": ("ifBranch", "elseBranch"), "loop": ("bodyNetwork",)}
 _COLOR_BIASES = {"RGB": ("red", "green", "blue"), "BGR": ("blue", "green", "red")}
 
 
@@ -198,12 +199,12 @@ class _Scope:
             raise MdiffError(f"networks nest more than {files.MAX_NESTING} levels deep")
         inputs = [self.resolve(blob, f"the layer {layer.name!r}") for blob in layer.input]
         attributes = {key: value for key, value in parameters.columns([params]) if not _is_message(value)}
-        bodies: dict[str, _Scope] = {}
-        blobs = self._blobs
-        for key in ("ifBranch", "elseBranch") if kind == "branch" else ("conditionNetwork", "bodyNetwork"):
-            body = bodies[key] = _Scope(key, self.shared, self._builder, blobs)
+        bodies = {key: _Scope(key, self.shared, self._builder, self._blobs) for key in _BODIES[kind]}
+        if kind == "loop":  # its body sees what its condition wrote, so the two are one graph
+            bodies["bodyNetwork"].run(params.conditionNetwork, {})
+            attributes["conditionLayers"] = len(params.conditionNetwork.layers)
+        for key, body in bodies.items():
             body.run(getattr(params, key), {})
-            blobs = body._blobs if kind == "loop" else blobs  # a loop's body sees what its condition wrote
         written = sorted({blob for body in bodies.values() for blob in body._blobs.maps[0]})
         if kind == "branch":
             written = [blob for blob in written if all(blob in body._blobs for body in bodies.values())]
