@@ -28,7 +28,7 @@ CONSTANTS = {
         "eps": 1e-5,
         "big": 1e-3,
     },
-    **{"i2": [2], "rolled": np.roll(np.arange(8), -3), "unrolled": np.roll(np.arange(8), 3)},
+    **{"i2": [2], "eight": 8.0, "rolled": np.roll(np.arange(8), -3), "unrolled": np.roll(np.arange(8), 3)},
     **{"i0": [0], "i1": [1], "i3": [3], "i8": [8], "i16": [16], "last": [-1], "zero": 0, "five": 5, "four": 4},
     **{
         "cells": [1, 4, 3, 2, 3, 2],
@@ -180,6 +180,18 @@ CASES = {
         "m = ReduceMean(x, last); p = Mul(x, x); q = ReduceMean(p, last); mm = Mul(m, m); y = Sub(q, mm)",
         [("Sub(q", "Add(q")],
     ),
+    "mean and difference": (
+        None,
+        "m = ReduceMean(x, last); y = Sub(x, m)",
+        "s = ReduceSum(x, last); m = Div(s, eight); n = Neg(m); y = Add(n, x)",
+        [("eight", "six"), ("Neg", "Identity")],
+    ),
+    "slice of a slice": (
+        None,
+        "y = Slice(x, i3, i8, i1)",
+        "s = Slice(x, i1, i8, i1); y = Slice(s, i2, i8, i1)",
+        [("s = Slice(x, i1, i8", "s = Slice(x, i0, last")],
+    ),
     "roll": (
         None,
         "l = Slice(x, i0, i3, i1); r = Slice(x, i3, i8, i1); y = Concat <axis = 1> (r, l)",
@@ -255,6 +267,16 @@ def test_a_relu_may_be_left_to_the_quantisation_range():
     assert ops(the_alarm(diff(source, quantised(128)))) == (["Relu"], [])
 
 
+def test_a_mask_that_sets_a_quantisation_range_is_a_hazard():
+    def quantised(scale):
+        body = "q = QuantizeLinear(x, s); d = DequantizeLinear(q, s); y = Softmax(d)"
+        return diff(model("y = Softmax(x)"), model(body, s=scale))
+
+    [hazard] = hazards(quantised(1.3e36))
+    assert "ordinary values are lost" in hazard
+    assert_quiet(quantised(0.1))
+
+
 def test_dequantising_with_another_scale_is_a_change():
     body = "q = QuantizeLinear(x, s); d = DequantizeLinear(q, t); y = Tanh(d)"
     assert diff(model("y = Tanh(x)"), model(body, s=0.1, t=0.2)).impact == Impact.BEHAVIOR
@@ -299,6 +321,12 @@ def test_a_dynamic_model_is_compared_at_the_fixed_shape():
     result = diff(model(FLEXIBLE, x="float[1, length, 8] x", heads=[2, 4]), fixed)
     assert (alarms(result), result.notes) == ([], ["compared at length = 93"])
     assert hazards(result) == ["x is fixed there: equal at length = 93 only"]
+
+
+def test_a_decoders_mask_is_as_long_as_its_past_and_new_tokens():
+    inputs = "float[1, past] old, float[1, new] x, float[1, total_length] mask"
+    decoder = model("c = Concat <axis = 1> (old, x); y = Mul(c, mask)", x=inputs)
+    assert diff(decoder, decoder).notes == ["compared at past = 23, new = 23, total_length = 46"]
 
 
 @pytest.mark.parametrize("length", ["length", 93])

@@ -47,7 +47,7 @@ def saturated(wide: Array, narrow: Array, dtype: str) -> Array:
     """Where a value beyond a type's range was put at its end, or where one infinity stands for another."""
     largest = FLOATS.get(dtype, FLOATS["float32"])[2]
     at_end = (abs(narrow) >= 0.99 * largest) | ((abs(narrow) == USUAL_CLAMP) & (largest <= HALF_MAX))
-    return np.asarray((abs(wide) >= 0.99 * largest) & at_end & (np.sign(wide) == np.sign(narrow)))
+    return np.asarray((abs(wide) >= 0.99 * largest) & at_end & ((wide < 0) == (narrow < 0)))
 
 
 def vanished(wide: Array, narrow: Array, dtype: str) -> Array:

@@ -80,7 +80,7 @@ class Verdicts:
         relation = self.relations.get(x.step) if paired else None
         if relation is None or x.step in self.gaps.unsettled:
             relation = self.gaps.bridge(x, y, finding) or relation
-        elif (source := self.findings[x.step]).changes or source.doubts:
+        elif self.findings[x.step].changes or self.findings[x.step].doubts:
             self.gaps.trust(x.step, Reading(x, y, finding))
         if relation is None:
             if x.step in partner and y.step in partner:

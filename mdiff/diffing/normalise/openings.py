@@ -47,6 +47,11 @@ def _global_pool(kind: str) -> Opening:
     return lambda e, call: [e.op(kind, call[0], ints(range(2, len(call.shape_of(0)))))]
 
 
+def _sum_of_squares(e: Emitter, call: Traced) -> list[Operand]:
+    total = e.op("ReduceSum", e.op("Mul", call[0], call[0]), call.get(1), **call.attrs)
+    return [e.op("Sqrt", total) if call.kind == "ReduceL2" else total]
+
+
 def _group_norm(e: Emitter, call: Traced) -> list[Operand]:
     shape, groups = call.shape_of(0), call.attrs["num_groups"]
     grouped = e.reshape(call[0], (shape[0], groups, prod(shape[1:]) // groups))
@@ -172,6 +177,8 @@ OPENINGS: dict[str, Opening] = {
     "GlobalMaxPool": _global_pool("ReduceMax"),
     "GroupNormalization": _group_norm,
     "HardSigmoid": _hard_sigmoid,
+    "ReduceL2": _sum_of_squares,
+    "ReduceSumSquare": _sum_of_squares,
     "RotaryEmbedding": _rotary,
     "Shape": _shape,
     "Size": lambda _, call: [ints(prod(call.shape_of(0)))],

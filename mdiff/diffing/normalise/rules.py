@@ -16,19 +16,26 @@ from mdiff.diffing.normalise.raising import (
     raise_curve,
     raise_norm,
 )
-from mdiff.diffing.normalise.scales import drop_idle, join_producer, take_operand_scale, unshare_norm
-from mdiff.diffing.normalise.slices import join_partial_products, join_slices
+from mdiff.diffing.normalise.scales import (
+    drop_idle,
+    join_producer,
+    raise_mean,
+    raise_subtraction,
+    take_operand_scale,
+    unshare_norm,
+)
+from mdiff.diffing.normalise.slices import chain_slices, join_partial_products, join_slices
 from mdiff.diffing.normalise.steps import Net, Step
 from mdiff.diffing.normalise.windowed import absorb_crop, absorb_padding
 
 RULES: dict[str, tuple[Callable[[Step], bool], ...]] = {
-    "Add": (join_partial_products, raise_curve),
-    "Affine": (join_producer, drop_idle, finish_curve, unshare_norm),
+    "Add": (join_partial_products, raise_subtraction, raise_curve),
+    "Affine": (join_producer, raise_mean, drop_idle, finish_curve, unshare_norm),
     "Curve": (chain_curves, drop_idle_relu),
     "Div": (raise_norm, raise_curve),
     "Mul": (raise_norm, raise_curve),
     "MatMul": (take_operand_scale,),
-    "Slice": (absorb_crop,),
+    "Slice": (chain_slices, absorb_crop),
     "Concat": (join_slices,),
     "Norm": (centre_norm,),
     **dict.fromkeys(("Sub", "Max", "Min", "Where"), (raise_curve,)),

@@ -1,6 +1,7 @@
 """Rules for the scales and shifts that converters move about: they join the step next to them."""
 
-from math import prod
+from itertools import permutations
+from math import isclose, prod
 
 from mdiff.diffing.arithmetic import lazy
 from mdiff.diffing.arithmetic.layout import inverse
@@ -47,10 +48,7 @@ def join_producer(step: Step) -> bool:
         _scale(host, step)
     if step.attrs:
         host.attrs = {**host.attrs, **step.attrs}
-    nodes, host.results = host.nodes + step.nodes, step.results
-    step.redirect(edge)
-    host.swallow(step)
-    host.nodes = nodes
+    _join(host, step)
     return True
 
 
@@ -65,6 +63,42 @@ def unshare_norm(step: Step) -> bool:
     step.kind, step.axes, step.attrs = "Norm", norm.axes, norm.attrs
     step.connect((norm.inputs[0], *step.operands[1:]))
     return True
+
+
+def raise_mean(step: Step) -> bool:
+    """ReduceSum -> Div by the count  =>  ReduceMean."""
+    edge = step.inputs[0]
+    total = edge.step
+    if total.kind != "ReduceSum" or total.literal or not step.factor or any(step.operands[1:]) or -1 in total.shape:
+        return False
+    count = total.inputs[0].size // max(prod(total.shape), 1)
+    if not isclose(step.factor.value * count, 1, rel_tol=2 * step.factor.slack) or not private(step, total):
+        return False
+    total.kind = "ReduceMean"
+    _join(total, step)
+    return True
+
+
+def raise_subtraction(step: Step) -> bool:
+    """x + (-y)  =>  x - y."""
+    for kept, edge in permutations(step.inputs, 2):
+        minus = edge.step
+        negates = minus.kind == "Affine" and minus.factor and minus.factor.value == -1 and not any(minus.operands[1:])
+        if negates and kept.step is not minus and private(step, minus):
+            step.kind = "Sub"
+            minus.redirect(minus.inputs[0])
+            step.swallow(minus)
+            step.connect((kept, edge))
+            return True
+    return False
+
+
+def _join(host: Step, step: Step) -> None:
+    """The host's result is now what the step's was."""
+    nodes, host.results = host.nodes + step.nodes, step.results
+    step.redirect(step.inputs[0])
+    host.swallow(step)
+    host.nodes = nodes
 
 
 def _scale(host: Step, step: Step) -> None:
@@ -83,7 +117,7 @@ def _takes(host: Step, weight: Tensor | None, bias: Tensor | None) -> bool:
     if host.kind == "Affine":
         return all(t is None or t.shape != UNSTATED_SHAPE for t in (own, host.constant(2)))
     if host.kind == "Norm":  # a table that is added after a norm, such as positions, is a step of its own
-        widest = max(own.size if own else 0, *host.shape[1:])
+        widest = max([own.size if own else 0, *host.shape[1:]])
         return all(t is None or t.size <= widest or _within(t.shape, host) for t in (weight, bias))
     if (host.literal and host.kind != "Conv") or own is None or own.shape == UNSTATED_SHAPE:
         return False

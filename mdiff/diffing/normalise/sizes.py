@@ -159,14 +159,13 @@ def _candidates(a: Graph, b: Graph, dims: list[Dims], fixed: Sizes) -> Iterator[
     for stated in (defaults, {}):
         for probe in PROBES:
             sizes = {name: probe[role] for name, role in roles.items()} | stated | fixed
-            yield sizes | {name: _sum(name, sizes) for name in sizes if "+" in name and name not in fixed}
+            parts = [size for name, size in sizes.items() if roles.get(name) == 1 and not _is_total(name)]
+            yield sizes | {name: sum(parts) for name in sizes if _is_total(name) and name not in fixed and parts}
 
 
-def _sum(name: str, sizes: Sizes) -> int:
-    """Exporters name a dimension such as "past_length + 1" after the others."""
-    terms = [term.strip() for term in name.split("+")]
-    lengths = [size for other, size in sizes.items() if "+" not in other]
-    return sum(sizes.get(term) or (lengths[-1] if lengths and term == "1" else sizes[name]) for term in terms)
+def _is_total(name: str) -> bool:
+    """A decoder's mask spans its past and its new tokens. Exporters call that "total_length" or "past_length + 1"."""
+    return "+" in name or "total" in name.lower()
 
 
 def _bind(dims: Dims, sizes: Sizes) -> dict[str, Shape]:

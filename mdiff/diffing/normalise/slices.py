@@ -40,6 +40,25 @@ def join_partial_products(root: Step) -> bool:
     return True
 
 
+def chain_slices(step: Step) -> bool:
+    """Slice -> Slice  =>  one Slice."""
+    edge = step.inputs[0]
+    inner = edge.step
+    if inner.kind != "Slice" or inner.literal or step.literal or edge.layout or edge.shape != inner.shape:
+        return False
+    kept: dict[int, range] = dict(zip(inner.axes, inner.attrs["kept"]))
+    for axis, part in zip(step.axes, step.attrs["kept"]):
+        whole = kept.get(axis, range(inner.shape[axis]))
+        start, stride = whole.start + part.start * whole.step, part.step * whole.step
+        kept[axis] = range(start, start + len(part) * stride, stride)
+    step.axes, source = tuple(sorted(kept)), inner.inputs[0]
+    step.attrs = {"kept": tuple(kept[axis] for axis in step.axes)}
+    if private(step, inner):
+        step.swallow(inner)
+    step.connect([source])
+    return True
+
+
 def join_slices(root: Step) -> bool:
     """Concat of slices of one tensor along that axis, as in a roll  =>  one Gather."""
     cuts = [edge.step for edge in root.inputs]

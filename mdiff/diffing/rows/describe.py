@@ -29,6 +29,8 @@ def describe(group: Group, nets: tuple[Net, Net], frames: tuple[Frame, Frame]) -
     if ours and theirs:
         row.matched_by = max([finding.matched_by for finding in findings] or ["structure"], key=_EVIDENCE.index)
         changes += _reported(ours[-1], theirs[-1]) if main.reported else ()
+    if any(node.rounding for node in (*row.a, *row.b)):
+        changes += _kernels(row.a, row.b)
     if nets[0].retypes or nets[1].retypes:
         here, there = ([hop for n in nodes for hop in net.hops.get(n, ())] for nodes, net in zip((row.a, row.b), nets))
         changes += _roundings(here, there) if findings and ours and theirs else ()
@@ -93,6 +95,13 @@ def _roundings(ours: Sequence[Edge], theirs: Sequence[Edge]) -> Iterator[Change]
     ]
     if casts[0] != casts[1]:
         yield differing("casts", casts[0], casts[1], Impact.PRECISION)
+
+
+def _kernels(ours: Sequence[Node], theirs: Sequence[Node]) -> Iterator[Change]:
+    a, b = ({key: value for node in side for key, value in (node.rounding or {}).items()} for side in (ours, theirs))
+    for key in a | b:
+        if a.get(key) != b.get(key):
+            yield differing(key, a.get(key, "as usual"), b.get(key, "as usual"), Impact.PRECISION)
 
 
 def _reported(a: Node, b: Node) -> Iterator[Change]:

@@ -39,7 +39,7 @@ class Gaps:
         self.unsettled = self._borders.unsettled
         self._tried: dict[tuple[Output, Output], Relation | Failure] = {}
         self._failures: dict[Finding, list[Failure]] = {}  # by the pair that reads the gap
-        self._on_trust: list[tuple[Step, Reading]] = []
+        self._on_trust: list[tuple[Finding, Reading]] = []
 
     def bridge(self, x: Edge, y: Edge, reader: Finding) -> Relation | None:
         """How the steps behind two edges relate, if the regions that lead to them prove to compute the same."""
@@ -55,9 +55,9 @@ class Gaps:
         return ((*ends, found) for ends, found in self._tried.items() if isinstance(found, Relation))
 
     def trust(self, step: Step, reading: Reading) -> None:
-        """Note that a reading takes a flagged pair for equal, which only holds while that pair keeps the blame."""
-        if self._is_flagged(step):
-            self._on_trust.append((step, reading))
+        """Note that a reading takes a pair for equal, which only holds while that pair answers for its differences."""
+        if (finding := self._findings.get(step)) and (finding.changes or finding.doubts) and step in self._partner:
+            self._on_trust.append((finding, reading))
 
     def review(self, a: Step, b: Step, finding: Finding) -> None:
         """After a pair is judged: note whether it leaves a gap open, or try it alone if only its form differs."""
@@ -75,8 +75,8 @@ class Gaps:
 
     def conclude(self) -> dict[Step, Result]:
         """What the trials said of the steps that none of them cleared."""
-        for step, reading in list(self._on_trust):
-            if not self._is_flagged(step):
+        for finding, reading in list(self._on_trust):
+            if self._current(finding) is not finding and finding.matched_by != "values":
                 self._retry(reading)
         results: dict[Step, Result] = {}
         for reader, failures in self._failures.items():
@@ -125,6 +125,7 @@ class Gaps:
 
     def _clear(self, reading: Reading, region: Region, odd: set[Step], outcome: Outcome) -> Relation:
         """Make one finding of the steps that differ, with the partners of those that have one."""
+        odd = {step for step in odd if step not in self._findings or self._findings[step].matched_by}  # not the excused
         own = [[step for step in side if step in odd] for side in region.sides]
         ours, theirs = (
             list(dict.fromkeys([*mine, *(self._partner[step] for step in other if step in self._partner)]))
