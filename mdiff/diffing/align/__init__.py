@@ -17,6 +17,7 @@ def align(a: Net, b: Net, lineage: Mapping[str, str], tick: Callable[[int, int],
     sources = (
         ("lineage", partial(evidence.by_lineage, lineage, a, b)),
         ("weights", partial(evidence.by_weights, matching.samples)),
+        ("stamp", evidence.by_stamp),
         ("name", evidence.by_name),
         ("name", partial(evidence.by_port_name, a, b)),
         ("structure", evidence.by_port_type),

@@ -2,22 +2,18 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from functools import partial
 from math import prod
 
 import numpy as np
 
 from mdiff.diffing.align.likeness import Neighbourhoods, Pair, alike, family, signature, sort, unique
+from mdiff.diffing.align.nearest import nearest
 from mdiff.diffing.align.samples import Samples
 from mdiff.diffing.normalise.steps import Edge, Net, Step
 from mdiff.graph import Array
 from mdiff.graph.dtypes import FLOATS
-
-LEAST_COSINE = 0.95  # four-bit rounding stays above it
-CLEAR_LEAD = 4  # the best match must be this many times closer than the next
-LUCK = 0.01  # the chance allowed that any two of some unrelated samples are taken for each other
-MOST_RIVALS = 1024  # that a sample is held against, so that the cost stays linear
 
 _DECORATION = re.compile(r"^wa/|(_output_\w+|_cast_fp16|_to_fp16|_quant|_2d|_fc|:\d+)+$")
 _WORD = re.compile(r"[a-z]+|\d+")
@@ -42,8 +38,8 @@ def by_weights(samples: Samples, a: Steps, b: Steps) -> list[Pair]:
     a, b = ([step for step in steps if step not in taken] for steps in (a, b))
     for ours, theirs in alike(a, b, samples.size):
         left, right = (_directions(samples, steps) for steps in (ours, theirs))
-        back = dict(_nearest(right, left))
-        pairs += [(ours[i], theirs[j]) for i, j in sorted(_nearest(left, right)) if back.get(j) == i]
+        back = dict(nearest(right, left))
+        pairs += [(ours[i], theirs[j]) for i, j in sorted(nearest(left, right)) if back.get(j) == i]
     return [(x, y) for x, y in pairs if family(x) == family(y)]
 
 
@@ -52,27 +48,6 @@ def _directions(samples: Samples, steps: Steps) -> Array:
         rows = np.array([samples(step) for step in steps], np.float32)
         rows -= rows.mean(axis=1, keepdims=True)  # the scales of all norms lie near one
         return np.asarray(np.nan_to_num(rows / np.linalg.norm(rows, axis=1, keepdims=True), posinf=0, neginf=0))
-
-
-def _nearest(rows: Array, others: Array) -> Iterator[tuple[int, int]]:
-    """For each row that has one, the other that is clearly the closest.
-
-    Close directions cast like shadows on any line, so the rivals are those whose shadows are next in length.
-    """
-    count, dimensions = others.shape
-    by_luck = (LUCK / (len(rows) * count)) ** (2 / (dimensions - 2)) / 2  # short samples do come close, among many
-    shadows, other_shadows = (abs(each @ np.sin(np.arange(dimensions) ** 2)) for each in (rows, others))
-    order, other_order = shadows.argsort(), other_shadows.argsort()
-    places = np.searchsorted(other_shadows[other_order], shadows)
-    for block in np.array_split(order, 1 + 4 * len(rows) // MOST_RIVALS):
-        first = max(min(places[block[len(block) // 2]] - MOST_RIVALS // 2, count - MOST_RIVALS), 0)
-        rivals = other_order[first : first + MOST_RIVALS]
-        distances = 1 - abs(rows[block] @ others[rivals].T)
-        index, best = np.arange(len(block)), distances.argmin(axis=1)
-        nearest = np.maximum(distances[index, best], 1e-5)
-        distances[index, best] = 1
-        clear = (nearest < min(1 - LEAST_COSINE, by_luck)) & (nearest * CLEAR_LEAD < distances.min(axis=1))
-        yield from zip(block[clear].tolist(), rivals[best[clear]].tolist())
 
 
 def plain_name(step: Step) -> str:
@@ -88,6 +63,16 @@ def by_name(a: Steps, b: Steps) -> list[Pair]:
     def key(step: Step) -> Hashable:
         name = plain_name(step)
         return (name, sort(step)) if sum(word.isalpha() for word in name.split("_")) > 2 else None
+
+    return unique(a, b, key)
+
+
+def by_stamp(a: Steps, b: Steps) -> list[Pair]:
+    """Steps that the same rewrite rules made in the same module."""
+
+    def key(step: Step) -> Hashable:
+        node = next((node for node in step.nodes if node.stamps), None)
+        return (tuple(node.stamps), node.scope, signature(step)) if node else None
 
     return unique(a, b, key)
 
