@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from mdiff.diffing.align.nearest import MOST_RIVALS, nearest
 from mdiff.diffing.result import Impact
 from tests.engine.models import alarms, assert_quiet, diff, model, sentence, the_alarm, weight
 
@@ -114,3 +115,22 @@ def test_without_weights_scalars_are_still_settings():
         sentence(diff(scaled(weight(8, 8), 2.0), scaled(weight(8, 8), 3.0), weights=False))
         == "scale is 2 here and 3 there"
     )
+
+
+def chain(scales):
+    body = "".join(f"a{i} = Mul(h{i}, s{i}); h{i + 1} = Softmax(a{i}); " for i in range(len(scales)))
+    weights = {f"s{i}": scale for i, scale in enumerate(scales)}
+    return model(body, x="float[2, 8] h0", y=f"float h{len(scales)}", **weights)
+
+
+def test_retrained_weights_that_are_alike_by_chance_do_not_mislead():
+    result = diff(chain(weight(400, 8)), chain(weight(400, 8, seed=1)))
+    assert all([node.outputs for node in row.a] == [node.outputs for node in row.b] for row in result.rows)
+    assert len(alarms(result)) == 400
+
+
+def test_the_nearest_is_found_among_more_than_are_held_against_each():
+    rows = weight(3 * MOST_RIVALS, 48)
+    others = -(rows + weight(*rows.shape, seed=1) / 100)[::-1]
+    found = nearest(*(each / np.linalg.norm(each, axis=1, keepdims=True) for each in (rows, others)))
+    assert dict(found) == dict(enumerate(reversed(range(len(rows)))))

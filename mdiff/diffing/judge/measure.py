@@ -146,25 +146,24 @@ def _part(p: Array, q: Array, allowed: Array, axis: int, storages: tuple[str, st
     error = p - q
     np.abs(error, out=error)
     found = Distance(np.zeros(0), np.zeros(p.shape[axis], int), p.size)
+    around_channels = prod(p.shape[:axis]), p.shape[axis], -1
     if whole:  # a few values of any large matrix underflow; it only matters when most of a constant does
-        found.vanished = max(int(vanished(p, q, storages[1]).sum()), int(vanished(q, p, storages[0]).sum()))
-        found.nonzero = int(((p != 0) | (q != 0)).sum())
-    if not (error < allowed).all() and (odd := ~(error <= allowed) | (error == np.inf)).any():
-        where = np.nonzero(odd)
-        u, v = p[where], q[where]
-        equal = (u == v) | (np.isnan(u) & np.isnan(v))
-        cut = (saturated(u, v, storages[1]) | saturated(v, u, storages[0])) & ~equal
-        beyond = ~(equal | cut)
-        clamped = beyond & (np.sign(u) == np.sign(v)) & (_at_end(v, u, q) | _at_end(u, v, p))
-        found.beyond_by_channel = np.bincount(where[axis][beyond], minlength=p.shape[axis])
-        found.saturated, found.clamped = int(cut.sum()), int(clamped.sum())
-        found.flipped = int((beyond & (abs(u + v) <= allowed[where])).sum())
+        found.vanished = max(_count(vanished(p, q, storages[1])), _count(vanished(q, p, storages[0])))
+        found.nonzero = _count((p != 0) | (q != 0))
+    if not (error < allowed).all():
+        odd = ~(error <= allowed) | (error == np.inf)
+        unequal = odd & (p != q) & ~(np.isnan(p) & np.isnan(q))
+        cut = unequal & (saturated(p, q, storages[1]) | saturated(q, p, storages[0]))
+        beyond = unequal & ~cut
+        clamped = beyond & ((p < 0) == (q < 0)) & (_at_end(q, p) | _at_end(p, q))
+        found.beyond_by_channel = beyond.reshape(around_channels).sum(axis=(0, 2), dtype=np.int32)
+        found.saturated, found.clamped = _count(cut), _count(clamped)
+        found.flipped = _count(beyond & (abs(p + q) <= allowed))
         if (marked := np.flatnonzero(cut | clamped)).size:
-            found.example = float(u[marked[0]]), float(v[marked[0]])
-        unusable = tuple(index[~beyond | ~np.isfinite(u - v)] for index in where)
-        p, q = p.copy(), q.copy()
-        p[unusable] = q[unusable] = error[unusable] = 0
-    channels = error.reshape(prod(p.shape[:axis]), p.shape[axis], -1)
+            found.example = float(p.flat[marked[0]]), float(q.flat[marked[0]])
+        if (unusable := odd & ~(beyond & np.isfinite(error))).any():
+            p, q, error = (np.where(unusable, 0, values) for values in (p, q, error))
+    channels = error.reshape(around_channels)
     found.by_channel = np.einsum("icj,icj->c", channels, channels)
     found.largest = float(error.max(initial=0))
     u, v = p.reshape(-1), q.reshape(-1)
@@ -172,8 +171,12 @@ def _part(p: Array, q: Array, allowed: Array, axis: int, storages: tuple[str, st
     return found
 
 
-def _at_end(cut: Array, whole: Array, among: Array) -> Array:
-    return np.asarray((abs(whole) > abs(cut)) & (cut != 0) & ((cut == among.max()) | (cut == among.min())))
+def _at_end(cut: Array, whole: Array) -> Array:
+    return np.asarray((abs(whole) > abs(cut)) & (cut != 0) & ((cut == cut.max()) | (cut == cut.min())))
+
+
+def _count(marks: Array) -> int:
+    return int(np.count_nonzero(marks))
 
 
 def _memory_order(values: Array) -> list[int]:

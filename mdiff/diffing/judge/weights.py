@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdiff.diffing.align.nearest import nearest
 from mdiff.diffing.arithmetic import lazy
 from mdiff.diffing.arithmetic.call import Conflict, Unknown
 from mdiff.diffing.arithmetic.layout import transposition
@@ -229,8 +230,9 @@ def name_swaps(findings: Iterable[Finding]) -> None:
                         changed.setdefault((name, a.shape), []).append((finding, i, a, b))
     for (name, _), group in changed.items():
         ours = np.nan_to_num([_direction(a) for _, _, a, _ in group])
-        for finding, i, _, b in group:
-            other, _, a, _ = group[int((ours @ np.nan_to_num(_direction(b))).argmax())]
+        theirs = np.nan_to_num([_direction(b) for _, _, _, b in group])
+        for moved, origin in nearest(theirs, ours):
+            (finding, i, _, b), (other, _, a, _) = group[moved], group[origin]
             if other is not finding and same_weights(a, b):
                 node = other.a[0].nodes[0]
                 text = (
