@@ -160,13 +160,16 @@ def _gaps(
     """Orphans that touch, or that feed the same operand of paired steps, with the doubted pairs among them."""
     members = sides.keys() | results.keys()
     seen: set[Step] = set()
+    faced: set[Step] = set()  # paired readers, each of which may have thousands of operands
     for start in sides:
         gap, queue = set(), [start]
         while queue:
             if (step := queue.pop()) in members and step not in seen:
                 seen.add(step)
                 gap.add(step)
-                facing = (source for user in step.users if user in partner for source in producers(partner[user]))
+                readers = [user for user in step.users if user in partner and user not in faced]
+                faced.update(readers)
+                facing = (source for user in readers for source in producers(partner[user]))
                 queue += [*producers(step), *step.users, *facing, partner.get(step, step)]
         if gap:
             yield gap
