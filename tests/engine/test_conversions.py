@@ -79,6 +79,12 @@ def test_a_lineage_report_is_evidence():
     assert all(row.chain for row in convs)
 
 
+def test_a_rewrite_stamp_is_evidence():
+    stamped = model("r = Relu(x); y = Tanh(r)")
+    stamped.graph.node[1].metadata_props.add(key="pkg.onnxscript.rewriter.rule_name", value="Squash")
+    assert [row.matched_by for row in diff(stamped, stamped).rows] == ["structure", "stamp"]
+
+
 def test_the_quick_stage_comes_before_the_weights():
     a, b = (load(model("y = MatMul(x, w)", w=weight(8, 8, seed=seed))) for seed in (0, 1))
     stages = [(stage.weights_pending, stage.impact) for stage in compare_in_stages(a, b)]

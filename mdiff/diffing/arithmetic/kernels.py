@@ -12,6 +12,10 @@ from mdiff.diffing.arithmetic.call import Call, Unknown
 from mdiff.diffing.arithmetic.shapes import AnyCall, as_op
 from mdiff.graph import Array, Inline, dtypes
 
+LARGEST_COUNT = (
+    1 << 16
+)  # in a setting, such as a window's size: ONNX Runtime may loop that often, and cannot be stopped
+
 
 def evaluate(call: AnyCall, arrays: Sequence[Array | None]) -> list[Array]:
     """The call's results for these values of its operands. Half precision is computed in single."""
@@ -22,6 +26,9 @@ def evaluate(call: AnyCall, arrays: Sequence[Array | None]) -> list[Array]:
                 return [np.asarray(kernel(call, *given))]
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise Unknown from error
+    numbers = (n for value in call.attrs.values() for n in (value if isinstance(value, tuple) else (value,)))
+    if any(isinstance(n, int) and abs(n) > LARGEST_COUNT for n in numbers):
+        raise Unknown
     from mdiff.graph.runtime import CannotRun, run_op
 
     try:

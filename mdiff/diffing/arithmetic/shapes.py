@@ -94,6 +94,15 @@ def _same(call: AnyCall) -> Shape:
     return call[0].shape
 
 
+def _norm(call: AnyCall) -> list[Shape]:
+    """Further results are statistics: a layer norm's keep the rank, and a batch norm's go by channel."""
+    shape = call[0].shape
+    if call.count == 1:
+        return [shape]
+    reduced = dict.fromkeys(range(call.axis(), len(known(shape))), 1)
+    return [shape, *[replaced(shape, reduced) if "axis" in call.attrs else shape[1:2]] * (call.count - 1)]
+
+
 def _elementwise(call: AnyCall) -> Shape:
     return broadcast(*[operand.shape for operand in call.operands if operand is not None])
 
@@ -210,7 +219,7 @@ _SHAPES: dict[str, Callable[[AnyCall], Shape | list[Shape]]] = {
     **dict.fromkeys(kinds.UNARY | kinds.ALONG_AXIS, _same),
     **dict.fromkeys(("Identity", "CumSum", "Trilu", "LRN", "ScatterND", "ScatterElements", "ReverseSequence"), _same),
     **dict.fromkeys(("QuantizeLinear", "DequantizeLinear", "RandomNormalLike", "RandomUniformLike"), _same),
-    **dict.fromkeys(("LayerNormalization", "RMSNormalization", "InstanceNormalization", "BatchNormalization"), _same),
+    **dict.fromkeys(("LayerNormalization", "RMSNormalization", "InstanceNormalization", "BatchNormalization"), _norm),
     **dict.fromkeys((*kinds.REDUCTIONS, "ArgMax", "ArgMin"), _reduce),
     **dict.fromkeys(kinds.POOLS, _pool),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent),
@@ -238,7 +247,7 @@ _SHAPES: dict[str, Callable[[AnyCall], Shape | list[Shape]]] = {
     "ConstantOfShape": lambda call: tuple(call.ints(0)),
     "Range": _range,
     "NonZero": lambda call: (len(call.shape_of(0)), DATA_DEPENDENT_SIZE),
-    "Shape": lambda call: (len(call.shape_of(0)),),
+    "Shape": lambda call: (len(call.shape_of(0)[call.attrs["start"] : call.attrs.get("end")]),),
 }
 
 _DTYPES: dict[str, Callable[[AnyCall], Sequence[str]]] = {

@@ -42,7 +42,7 @@ def hazards(hop: Edge) -> Iterator[str]:
         ):
             yield f"{hop.dtype} cannot hold every index of a table of {rows:,} rows"
     if hop.hop == "Quantize" and hop.encoding and not abs(hop.encoding.scale) < COARSEST_STEP:
-        yield f"the quantisation step is {show(hop.encoding.scale, 3)}, as when a mask sets the range: ordinary values are lost"
+        yield f"the quantisation step is {show(hop.encoding.scale, 3)}, so ordinary values are lost; did a mask set it?"
     elif hop.hop == "Quantize" and hop.encoding and hop.encoding.scale and step.kind == "Concat":
         widths = [width for edge in step.inputs if (width := _width(edge))]
         if widths and (shared := np.ptp(real_range(hop.encoding))) > FAR_APART * min(widths):

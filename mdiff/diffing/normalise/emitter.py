@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mdiff.diffing.arithmetic import kinds, lazy
-from mdiff.diffing.arithmetic.call import Call, refitted
+from mdiff.diffing.arithmetic.call import Call, Unknown, refitted
 from mdiff.diffing.arithmetic.layout import IDENTITY, Axes, Layout
 from mdiff.diffing.normalise.steps import Edge, Factor, Net, Operand, Step
 from mdiff.graph import Graph, Node, Shape, Tensor
 from mdiff.graph.vocabulary import DEFAULTS
 
 Traced = Call[Operand]
+
+MOST_STAGES = 8  # of a layout that will not merge; a further transpose is a step
 
 
 class Emitter:
@@ -30,6 +32,8 @@ class Emitter:
         return operand if operand.shape == shape else self.hop(operand, "Reshape", shape)
 
     def hop(self, operand: Operand, kind: str, shape: Shape, move: Layout = IDENTITY, dtype: str = "") -> Operand:
+        if move and isinstance(operand, Edge | lazy.Arranged) and len(operand.layout) >= MOST_STAGES:
+            raise Unknown
         if isinstance(operand, Tensor):
             return lazy.arranged(operand, shape, move, dtype)
         edge = operand.moved(move, refitted(operand.shape, shape), dtype)

@@ -13,7 +13,7 @@ from mdiff.diffing.rows.groups import Group
 from mdiff.diffing.rows.hops import encoding_change
 from mdiff.graph import Node
 
-_EVIDENCE = ("", "structure", "name", "values", "weights", "lineage")  # rising
+_EVIDENCE = ("", "structure", "name", "stamp", "values", "weights", "lineage")  # rising
 _INCIDENTAL = kinds.RESHAPES | {"Transpose", "Cast", "QuantizeLinear", "DequantizeLinear"}
 _IN_VOCABULARY = {"Dense": "MatMul", "Embedding": "Gather", "Affine": "", "Carried": "", "Output": ""}
 

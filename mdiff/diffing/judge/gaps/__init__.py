@@ -123,9 +123,14 @@ class Gaps:
             return self._clear(reading, wider, unpaired | flagged, again)
         return Failure(odd, outcome.result)
 
+    def _answers_to_others(self, step: Step, inside: set[Step]) -> bool:
+        """An unpaired step that has a verdict keeps it while others read the step, since it may carry their scale."""
+        return step in self._findings and step not in self._partner and not inside.issuperset(step.users)
+
     def _clear(self, reading: Reading, region: Region, odd: set[Step], outcome: Outcome) -> Relation:
         """Make one finding of the steps that differ, with the partners of those that have one."""
-        odd = {step for step in odd if step not in self._findings or self._findings[step].matched_by}  # not the excused
+        inside = {*region.steps, *reading.reader.a, *reading.reader.b}
+        odd = {step for step in odd if not self._answers_to_others(step, inside)}
         own = [[step for step in side if step in odd] for side in region.sides]
         ours, theirs = (
             list(dict.fromkeys([*mine, *(self._partner[step] for step in other if step in self._partner)]))

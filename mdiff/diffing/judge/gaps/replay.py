@@ -1,13 +1,14 @@
 """Computing both ends of a region from seeded values at its border."""
 
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 
 from mdiff.diffing.arithmetic import kinds
 from mdiff.diffing.arithmetic.call import Unknown
 from mdiff.diffing.arithmetic.kernels import evaluate
-from mdiff.diffing.arithmetic.layout import arrange
+from mdiff.diffing.arithmetic.layout import arrange, compose, inverse
 from mdiff.diffing.judge.gaps.borders import Output, Region, Source
 from mdiff.diffing.normalise.steps import Edge, Operand, never_negative
 from mdiff.graph import Array, Tensor
@@ -31,7 +32,7 @@ def replay(region: Region, size: float) -> tuple[Array, Array]:
             moved = arrange(values, order, source.b[0].shapes[source.b[1]])
             theirs[source.b] = moved * gain.value if gain else moved
     x, y = region.ends
-    return _Replay(ours).value(x).astype(np.float64), _Replay(theirs).value(y).astype(np.float64)
+    return _Replay(ours).end(x), _Replay(theirs).end(y)
 
 
 def _draw(random: np.random.Generator, source: Source, size: float, marks: list[int]) -> Array:
@@ -51,19 +52,18 @@ class _Replay:
         self._feeds = feeds
         self._known: dict[object, list[Array]] = {}
 
+    def end(self, edge: Edge) -> Array:
+        """As its reader sees it, which is without any scale that the reader has taken over."""
+        result = edge.step.results[edge.port]
+        values = arrange(self.value(result), compose(inverse(result.layout), edge.layout), edge.shape)
+        return reduce(_clipped, edge.hops(), values).astype(np.float64)
+
     def value(self, operand: Operand) -> Array:
         if isinstance(operand, Tensor):
             if operand.absent:
                 raise Unknown
             return operand.array()
-        values, encoding = self._compute(operand), operand.encoding
-        if (
-            encoding
-            and encoding.scale
-            and encoding.dtype in INTEGERS
-            and encoding.zero_point == integer_range(encoding.dtype)[0]
-        ):
-            values = np.maximum(values, 0)  # such a range may stand in for a Relu
+        values = _clipped(self._compute(operand), operand)
         wanted = "float32" if operand.dtype in FLOATS else holder(operand.dtype) if operand.dtype else values.dtype
         return values.astype(wanted, copy=False)
 
@@ -79,3 +79,9 @@ class _Replay:
         if edge.previous:
             return arrange(self.value(edge.previous), edge.move, edge.shape)
         raise Unknown
+
+
+def _clipped(values: Array, hop: Edge) -> Array:
+    """A quantisation range that starts at zero may stand in for a Relu. Its upper end would only disturb a trial."""
+    dtype, scale, zero = hop.encoding or ("", 0, 0)
+    return np.maximum(values, 0) if scale and dtype in INTEGERS and zero == integer_range(dtype)[0] else values
