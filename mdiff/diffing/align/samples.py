@@ -8,6 +8,7 @@ import numpy as np
 from mdiff.diffing.arithmetic.call import Unknown
 from mdiff.diffing.normalise.steps import WEIGHTED, Step
 from mdiff.graph import Array
+from mdiff.graph.dtypes import NOT_REAL
 
 COUNT = 48
 SMALLEST_WEIGHT = 8  # values; fewer agree by chance
@@ -34,7 +35,7 @@ class Samples:
 
 def _take(step: Step) -> Array | None:
     weight = step.constant(1) if step.kind in _SAMPLED else None
-    if weight is None or weight.absent or weight.size < SMALLEST_WEIGHT:
+    if weight is None or weight.absent or weight.dtype in NOT_REAL or weight.size < SMALLEST_WEIGHT:
         return None
     try:
         return weight.take(_positions(weight.size, weight.shape[-1] if step.kind == "Dense" else 1))

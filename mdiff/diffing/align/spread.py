@@ -1,7 +1,7 @@
 """Growing a matching along edges. Each move looks around one pair; a bolder one waits until the safer are spent."""
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import partial
+from functools import cache, partial
 from itertools import product
 
 from mdiff.diffing.align import evidence, likeness
@@ -19,6 +19,8 @@ class Spreader:
     def __init__(self, matching: Matching) -> None:
         self._matching, self._partner = matching, matching.partner
         self._ties: list[tuple[Steps, Steps]] = []
+        self._awaited: Callable[[Step], Steps] = cache(lambda step: list(producers(step)))
+        self._known_sources: dict[Step, int] = {}
         self._safe: list[Callable[[Step, Step], None]] = [
             partial(self._forward, signature),
             partial(self._backward, signature),
@@ -73,13 +75,14 @@ class Spreader:
         self._choose(ours, theirs, lambda step: sources[step] and (key(step), sources[step]))
 
     def _sources(self, step: Step, of_a: bool) -> Hashable:
-        """Its operands in terms of B's steps; None until all are matched."""
-        found = []
-        for edge in step.inputs:
-            if edge.step not in self._partner:
-                return None
-            found.append(((self._partner[edge.step] if of_a else edge.step).order, edge.port))
-        return tuple(sorted(found) if is_commutative(step) else found)
+        """Its operands in terms of B's steps; None until all are matched. Asked once for each of maybe thousands."""
+        awaited = self._awaited(step)
+        while awaited and awaited[-1] in self._partner:
+            awaited.pop()
+        if not awaited and step not in self._known_sources:
+            found = [((self._partner[edge.step] if of_a else edge.step).order, edge.port) for edge in step.inputs]
+            self._known_sources[step] = hash(tuple(sorted(found) if is_commutative(step) else found))
+        return self._known_sources.get(step)
 
     def _backward(self, key: Key, a: Step, b: Step) -> None:
         if is_commutative(a) or is_commutative(b) or len(a.inputs) != len(b.inputs):

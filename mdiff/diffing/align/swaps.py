@@ -1,12 +1,15 @@
 """Weights that were swapped lead two like steps to each other's partners. The edges put that right."""
 
+from collections.abc import Callable
+from functools import cache
+
 from mdiff.diffing.align.likeness import is_commutative, signature
 from mdiff.diffing.align.matching import Matching
 from mdiff.diffing.normalise.steps import Step, producers
 
 
 def undo_crossings(matching: Matching) -> None:
-    partner = matching.partner
+    partner, places = matching.partner, cache(_places)
     for user in matching.a.steps:
         if user not in partner or is_commutative(user):
             continue
@@ -16,9 +19,9 @@ def undo_crossings(matching: Matching) -> None:
                 continue
             y = partner[wanted]
             if x.kind != "Input" and signature(x) == signature(y):
-                before = _agreement(partner, x, y)
+                before = _agreement(partner, places, x, y)
                 _swap(partner, x, y)
-                if _agreement(partner, x, y) > before:
+                if _agreement(partner, places, x, y) > before:
                     matching.matched_by[x] = matching.matched_by[y] = "structure"
                 else:
                     _swap(partner, x, y)
@@ -30,10 +33,20 @@ def _swap(partner: dict[Step, Step], x: Step, y: Step) -> None:
     partner[partner[x]], partner[partner[y]] = x, y
 
 
-def _agreement(partner: dict[Step, Step], *steps: Step) -> int:
+def _places(user: Step) -> dict[Step, set[int]]:
+    """The positions at which it reads each of its producers."""
+    places: dict[Step, set[int]] = {}
+    for position, source in enumerate(producers(user)):
+        places.setdefault(source, set()).add(position)
+    return places
+
+
+def _agreement(partner: dict[Step, Step], places: Callable[[Step], dict[Step, set[int]]], *steps: Step) -> int:
     """How many edges into and out of these steps have their like on the other side."""
+    edges = {(source, step) for step in steps for source in places(step)}
+    edges |= {(step, user) for step in steps for user in step.users}
     count = 0
-    for user in {*steps, *(user for step in steps for user in step.users)} & partner.keys():
-        ours, theirs = [partner.get(source) for source in producers(user)], list(producers(partner[user]))
-        count += len(set(ours) & set(theirs)) if is_commutative(user) else sum(x is y for x, y in zip(ours, theirs))
+    for source, user in edges:
+        if source in partner and user in partner and (theirs := places(partner[user]).get(partner[source])):
+            count += 1 if is_commutative(user) else len(theirs & places(user)[source])
     return count
