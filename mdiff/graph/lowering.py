@@ -10,6 +10,7 @@ import numpy as np
 
 from mdiff.graph import dtypes
 from mdiff.graph.builder import MADE_UP
+from mdiff.graph.clipped_lstm import as_scans
 from mdiff.graph.model import NOTHING, Graph, Op, Value
 from mdiff.graph.schemas import onnx_core, onnx_schema
 from mdiff.graph.tensor import Inline, Tensor
@@ -19,6 +20,7 @@ _IR_VERSION = 11  # the one that came with the vocabulary's opset
 _DOMAINS = {"": OPSET, "com.microsoft": 1, "com.microsoft.nchwc": 1, "ai.onnx.ml": 3}
 # Opset 22 only gave these one more element type, but ONNX Runtime has no kernel for that version of them.
 _KERNEL_ENDS_AT_21 = ("Bernoulli", "GlobalLpPool", "MaxRoiPool", "Multinomial", "Random", "RoiAlign")
+_SCATTERS = ("ScatterElements", "ScatterND")  # they cannot accumulate in half precision
 _LAST_DTYPE = dtypes.CODES["float4_e2m1fn"]  # any other is written as its holder
 
 # By `AttributeProto.type`: the field, and the Python type of one item.
@@ -84,7 +86,21 @@ class _Writer:
                 _write_tensor(self._proto.initializer.add(name=self._name(name)), tensor)
         for op in ops:
             outputs = [self._fresh() if name in inputs else self._name(name) for name in op.outputs]
-            self._op(op.kind, [self._name(name) for name in op.inputs], outputs, op.attrs)
+            for part in self._runnable(Op(op.kind, [self._name(name) for name in op.inputs], outputs, op.attrs)):
+                self._op(part.kind, list(part.inputs), list(part.outputs), part.attrs)
+
+    def _runnable(self, op: Op) -> list[Op]:
+        """The same in other ops, where ONNX lacks a setting or ONNX Runtime a kernel."""
+        if op.kind == "LSTM" and "cell_clip" in op.attrs:
+            return as_scans(op, self._fresh)
+        if op.kind in _SCATTERS and op.attrs.get("reduction", "none") != "none" and len(op.inputs) == 3:
+            (data, indices, updates), wide = op.inputs, [self._fresh() for _ in range(3)]
+            return [
+                *(Op("Cast", [x], [y], {"to": dtypes.CODES["float64"]}) for x, y in zip((data, updates), wide)),
+                Op(op.kind, [wide[0], indices, wide[1]], wide[2:], op.attrs),
+                Op("CastLike", [wide[2], data], op.outputs, NOTHING),
+            ]
+        return [op]
 
     def _name(self, name: str) -> str:
         return self._renamed.get(name, name)

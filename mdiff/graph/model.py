@@ -67,6 +67,7 @@ class Node:
     defaults: Mapping[str, Any] | None = None  # attributes that the file leaves out, under the format's names
     stamps: Sequence[str] = ()  # the rewrite rules that made it, newest first
     reported: Mapping[str, str] | None = None  # a tool's own figures, such as MACs
+    rounding: Mapping[str, Any] | None = None  # unusual settings that change how a kernel rounds, and not its meaning
 
     @property
     def bodies(self) -> dict[str, Graph]:

@@ -78,6 +78,7 @@ def session(model: bytes | str) -> Any:
     """A quiet CPU session for a serialised model or a path, with the graph left as it is. Raises `CannotRun`."""
     import onnxruntime
 
+    onnxruntime.set_default_logger_severity(_FATAL_ONLY)  # some kernels warn there, and not to their session
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = _FATAL_ONLY

@@ -45,7 +45,7 @@ _BY_TEXT = {
     ),
     r'"comparisons"\s*:': "an mdiff export, not a model; pass the models, and give the export to --accept",
     r'"(lineage_events|total_onnx_node_outputs|resolved_tflite_tensor_name)"\s*:': "lineage",
-    r"DLC info (of|for):|\bId\W{1,80}Name\W{1,999}Type\W{1,999}Inputs\b": "dlc",
+    r"DLC info (of|for):|(?i:\bId\W{1,80}Name\W{1,999}Type\W{1,999}Inputs\b)": "dlc",
     r'\bprogram\s*\(\s*\d+\.\d+\s*\)\s*([\[{]|\Z)|"model\.espresso\.weights"': "coreml",
     r"\A\s*\Z": "the file is empty",
 }

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from unittest import mock
 
 import pytest
 
@@ -40,6 +41,22 @@ def test_a_zip_reads_as_its_package_and_leaves_no_files(prefix, tmp_path, monkey
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert facts(main_graph(path)) == facts(main_graph(ORIGINAL))
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_zips_weights_are_unpacked_once_and_only_when_read(tmp_path):
+    path = zipped(tmp_path)
+    with mock.patch("shutil.copyfileobj", wraps=shutil.copyfileobj) as unpack:
+        graph = main_graph(path)
+        assert unpack.call_count == 0
+        assert all(tensor.array().shape == tensor.shape for tensor in graph.constants.values())
+        assert unpack.call_count == 1
+
+
+def test_a_zip_with_other_weights_gets_one_line_when_they_are_read(package):
+    (package / WEIGHTS).write_bytes(bytes((package / WEIGHTS).stat().st_size))
+    graph = main_graph(shutil.make_archive(package.parent / "model", "zip", package))
+    with pytest.raises(MdiffError, match=r"model\.zip: .*weight\.bin is corrupt"):
+        [tensor.array() for tensor in graph.constants.values()]
 
 
 def test_the_inner_file_reads_as_its_package():
@@ -122,7 +139,7 @@ def test_a_corrupt_zip_is_refused(tmp_path):
     data = (path := zipped(tmp_path)).read_bytes()
     path.write_bytes(data[:9000] + bytes(99) + data[9099:])
     with pytest.raises(MdiffError, match="cannot be unpacked"):
-        read(path)
+        [tensor.array() for tensor in main_graph(path).constants.values()]
 
 
 def test_reading_imports_no_framework_and_prints_nothing():

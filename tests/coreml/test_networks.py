@@ -8,6 +8,7 @@ import pytest
 from coremltools.models import datatypes
 from coremltools.models.neural_network import NeuralNetworkBuilder, quantization_utils
 
+from mdiff.diffing.compare import compare
 from mdiff.errors import MdiffError
 from mdiff.graph import Stored
 from mdiff.graph.runtime import run_graph
@@ -161,9 +162,10 @@ def test_a_loop_shows_its_body(tmp_path):
     def build(x):
         return mb.while_loop(_cond=lambda v: mb.less(x=v, y=9.0), _body=lambda v: mb.exp(x=v), loop_vars=(x,))
 
-    graph = main_graph(convert(program(build, [floats(1)], ct.target.iOS15), tmp_path, "neuralnetwork"))
+    graph = main_graph(path := convert(program(build, [floats(1)], ct.target.iOS15), tmp_path, "neuralnetwork"))
     outputs = [output for node in graph.walk() for output in node.outputs]
     assert "Exp" in {op.kind for op in ops(graph)}
+    assert not compare(read(path), read(path)).differs
     assert len(outputs) == len(set(outputs))
 
 

@@ -1,4 +1,5 @@
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -64,8 +65,9 @@ def test_a_dump_gives_ops_ports_figures_and_options(load):
         lambda text: '$ qairt-dlc-info -i "net.dlc\n"a warning, with a stray quote\n\n' + text,
         lambda text: text.replace("\n", "\n\n"),
         lambda text: text.replace(" ", "\xa0").replace("Conv2d", "\x1b[1;32mConv2d\x1b[0m"),
+        lambda text: re.sub(r"(?m)^\W*(Id|Input Name|Output Name)\b.*", lambda header: header[0].upper(), text),
     ],
-    ids=["plain", "bom", "utf16", "log", "spaced", "pasted"],
+    ids=["plain", "bom", "utf16", "log", "spaced", "pasted", "recased"],
 )
 def test_every_way_of_saving_gives_the_same(load, text, save):
     assert content(load(save(text))) == content(load(CSV))

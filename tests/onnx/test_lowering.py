@@ -82,3 +82,10 @@ def test_inference_keeps_symbols_and_uses_constants():
 @pytest.mark.parametrize("op", [Op("coreml.mystery", "xx", "y", {}), Op("MatMul", "xx", "y", {})])
 def test_inference_that_cannot_tell_gives_no_shape(op):
     assert infer_op(op, [Value("float32", (2, 3))] * 2, [None, None])[0].shape is None
+
+
+@pytest.mark.parametrize(("kind", "indices"), [("ScatterElements", [1, 1]), ("ScatterND", [[1], [1]])])
+def test_a_scatter_accumulates_in_half_precision(kind, indices):
+    ones = np.ones(3, np.float16)
+    [result] = run_op(Op(kind, ["x", "at", "new"], ["y"], {"reduction": "add"}), [ones, np.array(indices), ones[:2]])
+    np.testing.assert_array_equal(result, np.array([1, 3, 1], np.float16), strict=True)

@@ -8,6 +8,8 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
+from mdiff.diffing.compare import compare
+from mdiff.diffing.result import Impact
 from mdiff.graph import Encoding, Stored
 from mdiff.readers import read
 from tests.tflite.models import Flatbuffer, Subgraph, assert_runs_as_litert, main_graph, run_lowered
@@ -63,6 +65,20 @@ def test_hybrid_weights_are_dequantised(tmp_path):
     inputs = [main.input((2, 16)), main.constant(codes(3, 16), scale=0.01), -1]
     main.op("FULLY_CONNECTED", inputs, [main.output((2, 3))], "FullyConnected", asymmetricQuantizeInputs=True)
     assert_runs_as_litert(model.save(tmp_path), [random.standard_normal((2, 16), np.float32)], tolerance=0.05)
+
+
+@pytest.mark.parametrize(("weight", "impact"), [({"scale": 0.01}, Impact.PRECISION), ({"dtype": "float32"}, None)])
+def test_a_kernel_option_is_compared_where_it_takes_effect(tmp_path, weight, impact):
+    values = codes(3, 16)
+
+    def made(asymmetric):
+        main = Flatbuffer().main
+        inputs = [main.input((2, 16)), main.constant(values, **weight), -1]
+        main.op("FULLY_CONNECTED", inputs, [main.output((2, 3))], "FullyConnected", asymmetricQuantizeInputs=asymmetric)
+        return read(main.model.save(tmp_path, f"{asymmetric}.tflite"))
+
+    changes = [(change.field, change.impact) for row in compare(made(False), made(True)).rows for change in row.changes]
+    assert changes == ([("asymmetric_quantize_inputs", impact)] if impact else [])
 
 
 def test_four_bit_weights_are_unpacked(tmp_path):

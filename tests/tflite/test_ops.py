@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tflite
 
-from mdiff.readers.tflite import arithmetic, call, graphs, schema
-from tests.tflite.models import Flatbuffer, assert_runs_as_litert, interpret, main_graph, run_lowered
+from mdiff.readers.tflite import arithmetic, call, graphs, recurrent, schema
+from tests.tflite.models import Flatbuffer, assert_runs_as_litert, interpret
 
 random = np.random.default_rng(0)
 SAME, VALID = 0, 1
@@ -167,7 +167,7 @@ def test_op_computes_what_litert_does(tmp_path, op, operands, table, out, option
     assert_runs_as_litert(single(op, operands, table, results, options).save(tmp_path), inputs)
 
 
-@pytest.mark.parametrize("cell_clip", [0.0, 10.0])
+@pytest.mark.parametrize("cell_clip", [0.0, 0.3])
 @pytest.mark.parametrize("peepholes", [False, True])
 @pytest.mark.parametrize("time_major", [False, True])
 def test_lstm(tmp_path, time_major, peepholes, cell_clip):
@@ -186,11 +186,30 @@ def test_lstm(tmp_path, time_major, peepholes, cell_clip):
         "UnidirectionalSequenceLSTM",
         **{"fusedActivationFunction": TANH, "timeMajor": time_major, "cellClip": cell_clip},
     )
-    path, inputs = model.save(tmp_path), [x(*shape)]
-    graph = main_graph(path)
-    (lstm,) = (op for op in graph.nodes[0].meaning if op.kind == "LSTM")
-    assert lstm.attrs.pop("cell_clip", 0) == cell_clip  # five steps cannot reach it, and ONNX cannot run it
-    np.testing.assert_allclose(run_lowered(graph, inputs), interpret(path, inputs), atol=2e-5)
+    assert_runs_as_litert(model.save(tmp_path), [x(*shape)])
+
+
+@pytest.mark.parametrize("cell_clip", [0.0, 0.3])
+@pytest.mark.parametrize("merged", [False, True])
+@pytest.mark.parametrize("time_major", [False, True])
+def test_bidirectional_lstm(tmp_path, time_major, merged, cell_clip):
+    model = Flatbuffer()
+    batch = 1 if merged and not time_major else 2  # there LiteRT's own results are erratic after the first sequence
+    main, shape, random = model.main, (5, batch, 3) if time_major else (batch, 5, 3), np.random.default_rng(0)
+
+    def direction():
+        shapes = [(4, 3)] * 4 + [(4, 4)] * 4 + [(4,)] * 7
+        return [*(main.constant(random.standard_normal(size), "float32") for size in shapes), -1, -1]
+
+    states = [main.tensor((batch, 4), isVariable=True) for _ in range(4)]
+    main.op(
+        "BIDIRECTIONAL_SEQUENCE_LSTM",
+        [main.input(shape), *direction(), *direction(), *states, *[-1] * 9],
+        [main.output((*shape[:2], size)) for size in ([8] if merged else [4, 4])],
+        "BidirectionalSequenceLSTM",
+        **{"fusedActivationFunction": TANH, "timeMajor": time_major, "cellClip": cell_clip, "mergeOutputs": merged},
+    )
+    assert_runs_as_litert(model.save(tmp_path), [x(*shape)])
 
 
 def test_rnn(tmp_path):
@@ -205,7 +224,7 @@ def test_rnn(tmp_path):
 
 
 def test_every_translation_has_a_case_and_names_a_builtin_op():
-    tested_elsewhere = {"DENSIFY", "QUANTIZE", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"}
+    tested_elsewhere = {"DENSIFY", "QUANTIZE", *recurrent.TRANSLATIONS}
     assert graphs.TRANSLATIONS.keys() - {it.id for it in CASES} == tested_elsewhere
     assert graphs.TRANSLATIONS.keys() | arithmetic.RENAMED.keys() <= vars(tflite.BuiltinOperator).keys()
 

@@ -1,7 +1,6 @@
 """Finds the file that holds the model, in a package, a compiled folder or a zip of either."""
 
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -12,7 +11,7 @@ import orjson
 from mdiff.errors import MdiffError
 from mdiff.readers import files
 from mdiff.readers.coreml.call import MISFITS
-from mdiff.readers.coreml.mil.blobs import Folder, inside
+from mdiff.readers.coreml.mil.blobs import ZIP_FAULTS, Folder, inside
 
 ESPRESSO = "a compiled neural network (espresso), which mdiff does not read; pass the .mlmodel it was compiled from"
 
@@ -35,7 +34,7 @@ def located(path: Path) -> Iterator[Folder]:
         with zipfile.ZipFile(path) as archive:
             _check(archive, path.stat().st_size)
             yield _in_zip(archive)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError) as error:
+    except ZIP_FAULTS as error:
         raise MdiffError(f"the zip cannot be unpacked: {error or 'it was cut short'}") from None
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from mdiff.errors import MdiffError
 
-_HEADER = re.compile(r'(?m)^[ ,;|\t"]*Id"? *([,;|\t]) *"?Name\b.*\bInputs\b')
+_HEADER = re.compile(r'(?im)^[ ,;|\t"]*Id"? *([,;|\t]) *"?Name\b.*\bInputs\b')
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,30}m")
 
 

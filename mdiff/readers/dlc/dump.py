@@ -61,8 +61,8 @@ def parse(rows: Iterable[list[str]]) -> Dump:
     columns: list[int] = []  # where each of COLUMNS is, while inside a table of ops
     ports: list[Listed] | None = None
     for row in rows:
-        if "Id" in row and "Inputs" in row:
-            columns, ports = _find_columns(row), None
+        if {"id", "inputs"} <= set(header := [cell.lower() for cell in row]):
+            columns, ports = _find_columns(header), None
             name = dump.facts.pop("Info of graph", "")
             if name or not dump.sections or not dump.sections[-1].ends_early:  # else a header repeated by a pager
                 dump.sections.append(Section(name))
@@ -75,8 +75,8 @@ def parse(rows: Iterable[list[str]]) -> Dump:
             home = dump.sections[-1].totals if dump.sections and fact[1].startswith(("Total", "Est.")) else dump.facts
             spilled = filled[1:] if fact[1].endswith("command") else []  # a spreadsheet parted it at its semicolons
             home[fact[1]] = "; ".join([fact[2], *spilled]).strip()
-        elif filled[0] in PORT_TABLES and dump.sections:
-            ports = dump.sections[-1].ports[PORT_TABLES[filled[0]]]
+        elif filled[0].title() in PORT_TABLES and dump.sections:
+            ports = dump.sections[-1].ports[PORT_TABLES[filled[0].title()]]
         else:
             if ports is not None and len(filled) > 1:
                 start = row.index(filled[0])
@@ -88,9 +88,9 @@ def parse(rows: Iterable[list[str]]) -> Dump:
 
 
 def _find_columns(header: list[str]) -> list[int]:
-    if missing := [name for name in COLUMNS[:5] if name not in header]:
+    if missing := [name for name in COLUMNS[:5] if name.lower() not in header]:
         raise MdiffError(f"the DLC dump's table of ops has no column {missing[0]!r}; it was edited or cut short")
-    return [header.index(name) if name in header else sys.maxsize for name in COLUMNS]
+    return [header.index(name) if name in header else sys.maxsize for name in map(str.lower, COLUMNS)]
 
 
 def _add_row(section: Section, cells: list[str], row: list[str]) -> bool:

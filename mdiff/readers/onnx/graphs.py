@@ -17,6 +17,8 @@ from mdiff.readers.onnx.order import captured, runnable_order
 from mdiff.readers.onnx.tensors import TensorReader, value_of
 from mdiff.readers.onnx.translations import translation_for
 
+_USUAL_ROUNDING = {"accuracy_level": 0, "precision": 0, "saturate": 1, "softmax_precision": 0, "stash_type": 1}
+
 
 @dataclass(slots=True)
 class _Form:
@@ -27,6 +29,7 @@ class _Form:
     attributes: Mapping[str, Any]
     defaults: Mapping[str, Any]
     complete: Mapping[str, Any]
+    rounding: Mapping[str, Any]
     translation: Translation | None
     captures: list[str] | None  # None without bodies
 
@@ -95,6 +98,7 @@ class GraphReader:
                 if type(name) is not str or type(op) is not str:
                     name, op = _text(name), _text(op)
                 node = Node(name, op, proto.input[:], outputs, form.attributes, defaults=form.defaults)
+                node.rounding = form.rounding
                 _trace_origin(node, proto)
                 nodes.append(node)
                 forms.append(form)
@@ -109,7 +113,10 @@ class GraphReader:
         defaults = {name: value for name, value in DEFAULTS.get(kind, {}).items() if name not in attributes}
         bodies = [value.proto for value in attributes.values() if type(value) is Body]
         captures = [name for body in bodies for name in captured(body)] if bodies else None
-        return _Form(kind, opsets, attributes, defaults, defaults | attributes, translation, captures)
+        rounding = {
+            k: v for k, v in attributes.items() if k in _USUAL_ROUNDING and type(v) is int and v != _USUAL_ROUNDING[k]
+        }
+        return _Form(kind, opsets, attributes, defaults, defaults | attributes, rounding, translation, captures)
 
 
 def _text(name: str | bytes) -> str:

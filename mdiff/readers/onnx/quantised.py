@@ -107,7 +107,7 @@ def _matmul_n_bits(call: Call) -> str:
     x, codes, scales, zero_points, group_indices, bias = call.inputs(6)
     depth, rows, bits, block = call.take("K"), call.take("N"), call.take("bits", 4), call.take("block_size")
     call.expect(weight_prepacked=0)
-    call.ignore("accuracy_level")  # permits a kernel to round more; it asks for nothing
+    call.ignore("accuracy_level")  # compared as `Node.rounding`
     if group_indices:
         raise Untranslatable
     blocks = -(-depth // block)

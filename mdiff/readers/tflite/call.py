@@ -12,9 +12,11 @@ from mdiff.readers.tflite.tensors import Slot
 Results = str | Sequence[str]
 Translation = Callable[["Call"], Results]
 
-# These choose among kernels of one computation, or repeat what the tensors already say.
+# These choose among the integer kernels of one computation. With each, the value that says nothing.
+KERNEL_OPTIONS = {"asymmetric_quantize_inputs": False, "pot_scale_int16": False, "quantized_bias_type": "float32"}
+# These have no part in the meaning, or repeat what the tensors already say.
 REDUNDANT = {
-    *("asymmetric_quantize_inputs", "quantized_bias_type", "pot_scale_int16", "validate_indices"),
+    *(*KERNEL_OPTIONS, "validate_indices"),
     *("in_data_type", "out_data_type", "output_type", "out_type"),
     *("depth_multiplier", "values_count", "num", "num_splits"),
 }
@@ -28,6 +30,8 @@ class Call:
         self.operands = [None if index == OMITTED else slots[index] for index in operator.inputs]
         self.results = [slots[index] for index in operator.outputs]
         self._options = operator.options
+        inner = (slots[index].quantization for index in operator.intermediates)  # of an integer LSTM's gates
+        self._inner_ranges = {f"intermediate {at}": (*q.scales, *q.zero_points) for at, q in enumerate(inner) if q}
         self._used: set[str] = set()
 
     def run(self, translation: Translation, *, coded: bool = False) -> Sequence[str]:
@@ -48,6 +52,16 @@ class Call:
         """Where an operator has no options table, the runtime zeroes them all."""
         self._used.add(name)
         return self._options.get(name, 0)
+
+    def rounding(self) -> dict[str, Any]:
+        """The kernel options that are set and take effect: converters also write them on float operators."""
+        quantized = [slot.dtype for slot in self.operands if slot and slot.quantization]
+        if not quantized:
+            return {}
+        hybrid = not any(slot.quantization for slot in self.results)
+        applies = {"asymmetric_quantize_inputs": hybrid, "pot_scale_int16": "int16" in quantized}
+        chosen = {key: self._options.get(key, usual) for key, usual in KERNEL_OPTIONS.items() if applies.get(key, True)}
+        return {key: value for key, value in chosen.items() if value != KERNEL_OPTIONS[key]} | self._inner_ranges
 
     def has(self, position: int) -> bool:
         return position < len(self.operands) and self.operands[position] is not None

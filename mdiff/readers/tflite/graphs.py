@@ -118,7 +118,9 @@ class GraphMaker:
     def _add_node(self, call: Call, operator: Operator) -> Sequence[str]:
         outputs = [self._declare(call.builder.graph, slot) for slot in call.results]
         name = outputs[0] if outputs else operator.op  # operators have no names
-        node = Node(name, operator.op, call.names, outputs, operator.options, scope=_scope(name))
+        node = Node(
+            name, operator.op, call.names, outputs, operator.options, scope=_scope(name), rounding=call.rounding()
+        )
         call.builder.add(node, partial(self._translate, call, operator), partial(self._literal, call, node))
         return outputs
 

@@ -1,5 +1,7 @@
 """Fused recurrent layers, as on their first call: state that the file does not store starts at zero."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mdiff.graph import Untranslatable
@@ -7,57 +9,72 @@ from mdiff.readers.tflite.call import Call, Results, Translation
 
 # Positions among an LSTM's operands, in the vocabulary's order of gates: input, output, forget, cell.
 WEIGHTS, RECURRENT, PEEPHOLES, BIASES = (1, 4, 2, 3), (5, 8, 6, 7), (9, 11, 10), (12, 15, 13, 14)
-HIDDEN, CELL = 18, 19
-PROJECTION_AND_NORMS = (16, 17, 20, 21, 22, 23)
+PROJECTION = (16, 17)
+BACKWARD = 17  # the second direction's operands follow the first's at this distance
 
 
-def _stacked(c: Call, *positions: int) -> str:
-    """Operands joined, with the leading axis of a single direction."""
-    parts = [c[position] for position in positions]
-    return c.op("Unsqueeze", c.op("Concat", *parts, axis=0) if parts[1:] else parts[0], c.ints([0]))
+def _stacked(c: Call, positions: Sequence[int], offsets: Sequence[int] = (0,)) -> str:
+    """Operands joined, on a leading axis of directions. Each direction has its operands at an offset."""
+
+    def joined(parts: list[str]) -> str:
+        return c.op("Concat", *parts, axis=0) if parts[1:] else parts[0]
+
+    return joined([c.op("Unsqueeze", joined([c[at + by] for at in positions]), c.ints([0])) for by in offsets])
 
 
-def _biases(c: Call, hidden: int, *positions: int) -> str:
+def _biases(c: Call, hidden: int, positions: Sequence[int], offsets: Sequence[int] = (0,)) -> str:
     """TFLite has one bias where the vocabulary has two."""
-    zeros = c.number(np.broadcast_to(np.float32(0), (1, hidden * len(positions))))
-    return c.op("Concat", _stacked(c, *positions), zeros, axis=1)
+    zeros = c.number(np.broadcast_to(np.float32(0), (len(offsets), hidden * len(positions))))
+    return c.op("Concat", _stacked(c, positions, offsets), zeros, axis=1)
 
 
-def _over_time(c: Call, kind: str, *operands: str, **attrs: object) -> str:
-    def swap(x: str) -> str:
-        return x if c.option("time_major") else c.transpose(x, 1, 0, 2)
+def _swapped(c: Call, x: str) -> str:
+    """Between the operator's order of axes and time first."""
+    return x if c.option("time_major") else c.transpose(x, 1, 0, 2)
 
-    return swap(c.op("Squeeze", c.op(kind, swap(c[0]), *operands, **attrs), c.ints([1])))
+
+def _one_way(c: Call, sequence: str) -> str:
+    return _swapped(c, c.op("Squeeze", sequence, c.ints([1])))
 
 
 def _activation(c: Call) -> str:
     return {"TANH": "Tanh", "RELU": "Relu"}[c.option("fused_activation_function")]
 
 
-def _lstm(c: Call) -> Results:
-    if any(map(c.has, PROJECTION_AND_NORMS)):
+def _lstm(c: Call, offsets: Sequence[int], states: Sequence[int]) -> str:
+    """`states` gives each direction's hidden state, which its cell follows. Norms and further inputs come last."""
+    extras = [*(at + by for at in PROJECTION for by in offsets), *range(states[-1] + 2, len(c.operands))]
+    if any(map(c.has, extras)):
         raise Untranslatable
     c.option("proj_clip")  # of no effect without a projection
     hidden, activation, clip = c.size(WEIGHTS[1], 0), _activation(c), c.option("cell_clip")
-    return _over_time(
-        c,
+    return c.op(
         "LSTM",
-        *(_stacked(c, *WEIGHTS), _stacked(c, *RECURRENT), _biases(c, hidden, *BIASES), ""),
-        *(_stacked(c, HIDDEN), _stacked(c, CELL)),
-        *([_stacked(c, *PEEPHOLES)] if c.has(PEEPHOLES[1]) else []),
+        *(_swapped(c, c[0]), _stacked(c, WEIGHTS, offsets), _stacked(c, RECURRENT, offsets)),
+        *(_biases(c, hidden, BIASES, offsets), "", _stacked(c, [0], states), _stacked(c, [1], states)),
+        *([_stacked(c, PEEPHOLES, offsets)] if any(c.has(PEEPHOLES[1] + by) for by in offsets) else []),
         hidden_size=hidden,
-        **({} if activation == "Tanh" else {"activations": ("Sigmoid", activation, activation)}),
+        direction="bidirectional" if offsets[1:] else "forward",
+        **({} if activation == "Tanh" else {"activations": ("Sigmoid", activation, activation) * len(offsets)}),
         **({"cell_clip": clip} if clip > 0 else {}),
     )
 
 
+def _bidirectional_lstm(c: Call) -> Results:
+    sequence = _lstm(c, (0, BACKWARD), states=(35, 37))
+    if c.option("merge_outputs"):
+        return _swapped(c, c.reshape(c.transpose(sequence, 0, 2, 1, 3), 0, 0, -1))
+    return [_one_way(c, half) for half in c.ops("Split", 2, sequence, axis=1, num_outputs=2)]
+
+
 def _rnn(c: Call) -> Results:
     hidden = c.size(1, 0)
-    operands = _stacked(c, 1), _stacked(c, 2), _biases(c, hidden, 3), "", _stacked(c, 4)
-    return _over_time(c, "RNN", *operands, hidden_size=hidden, activations=(_activation(c),))
+    operands = _swapped(c, c[0]), _stacked(c, [1]), _stacked(c, [2]), _biases(c, hidden, [3]), "", _stacked(c, [4])
+    return _one_way(c, c.op("RNN", *operands, hidden_size=hidden, activations=(_activation(c),)))
 
 
 TRANSLATIONS: dict[str, Translation] = {
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm,
+    "BIDIRECTIONAL_SEQUENCE_LSTM": _bidirectional_lstm,
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": lambda c: _one_way(c, _lstm(c, (0,), states=(18,))),
     "UNIDIRECTIONAL_SEQUENCE_RNN": _rnn,
 }

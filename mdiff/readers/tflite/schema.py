@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from math import isfinite
 from typing import Any, NamedTuple
 
 import tflite
@@ -31,6 +32,7 @@ class Operator(NamedTuple):
     outputs: tuple[int, ...]
     options: dict[str, Any]
     custom: bool
+    intermediates: tuple[int, ...]
 
 
 class Subgraph(NamedTuple):
@@ -53,9 +55,9 @@ def tables(get: Callable[[int], Any], count: int) -> list[Any]:
 
 
 def stated(slot: Slot) -> Value:
-    """What the file says about a tensor. One range per channel is no `Encoding`."""
+    """What the file says about a tensor. One range per channel, or a scale that is no number, is no `Encoding`."""
     scheme = slot.quantization
-    if scheme is None or len(scheme.scales) > 1:
+    if scheme is None or len(scheme.scales) > 1 or not isfinite(scheme.scales[0]):
         return Value(slot.dtype, slot.shape)
     return Value(slot.dtype, slot.shape, Encoding(slot.dtype, scheme.scales[0], scheme.zero_points[0]))
 
@@ -99,7 +101,7 @@ def read_subgraph(table: Any, op_names: list[tuple[str, bool]], buffers: Buffers
         op, custom = op_names[operator.OpcodeIndex()]
         options = custom_options(operator, buffers) if custom else _builtin_options(operator)
         inputs, outputs = indices(operator.InputsAsNumpy(), OMITTED), indices(operator.OutputsAsNumpy())
-        operators.append(Operator(op, inputs, outputs, options, custom))
+        operators.append(Operator(op, inputs, outputs, options, custom, indices(operator.IntermediatesAsNumpy())))
     return Subgraph(
         text(table.Name()), slots, indices(table.InputsAsNumpy()), indices(table.OutputsAsNumpy()), operators
     )

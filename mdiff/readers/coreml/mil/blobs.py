@@ -6,17 +6,20 @@ import shutil
 import struct
 import tempfile
 import zipfile
-from collections.abc import Callable
+import zlib
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
-from mdiff.graph import UNSTATED_SHAPE, Absent, Decoded, Shape, Stored, Tensor, dtypes
+from mdiff.errors import MdiffError
+from mdiff.graph import UNSTATED_SHAPE, Absent, Array, Decoded, Shape, Stored, Tensor, dtypes
 from mdiff.readers import files
 
 Folder = Path | zipfile.Path
+
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 _RECORD = struct.Struct("<IIQQ")  # marker, type, bytes of data, offset of data
 _MARKER = 0xDEADBEEF
@@ -24,25 +27,67 @@ _DTYPES = (
     *("", "float16", "float32", "uint8", "int8", "bfloat16", "int16", "uint16", "int4", "uint1", "uint2", "uint4"),
     *("uint3", "uint6", "int32", "uint32", "float8_e4m3fn", "float8_e5m2"),
 )
+_CUT_SHORT = "is cut short"
 
 
-class _Opened(NamedTuple):
-    file: IO[bytes]
-    size: int
-    tensor: Callable[[str, Shape, int], Tensor]
+class _Unusable(Exception):
+    """Its text follows the name of the weights' file."""
+
+
+class _OnDisk:
+    def __init__(self, path: Path, file: IO[bytes]) -> None:
+        self._path, self._file = path, file
+        self.size = path.stat().st_size
+
+    def tensor(self, dtype: str, shape: Shape, offset: int) -> Tensor:
+        self._file.seek(offset)
+        return Stored(dtype, shape, self._path, _start(self._file.read(_RECORD.size), dtype, shape, self.size))
+
+
+class _Zipped:
+    """Reaching a record means unpacking all before it, so records are checked when values are first asked for."""
+
+    def __init__(self, path: zipfile.Path) -> None:
+        self._archive, self._member = str(path.root.filename), path.at
+        self.size = path.root.getinfo(path.at).file_size
+
+    def tensor(self, dtype: str, shape: Shape, offset: int) -> Tensor:
+        if offset + dtypes.byte_count(dtype, prod(shape)) > self.size:
+            raise _Unusable(_CUT_SHORT)
+        return Decoded(dtype, shape, partial(self._values, dtype, shape, offset))
+
+    def _values(self, dtype: str, shape: Shape, offset: int) -> Array:
+        try:
+            start = _start(self._data[offset : offset + _RECORD.size], dtype, shape, len(self._data))
+        except _Unusable as error:
+            raise MdiffError(f"{self._archive}: {self._member} {error}") from None
+        except (OSError, *ZIP_FAULTS) as error:
+            raise MdiffError(f"{self._archive}: the zip cannot be unpacked: {error or 'it was cut short'}") from None
+        return dtypes.decode(self._data[start : start + dtypes.byte_count(dtype, prod(shape))], dtype, prod(shape))
+
+    @cached_property
+    def _data(self) -> memoryview:
+        """A file without a name vanishes with the process, however that ends. The map keeps it alive."""
+        with zipfile.ZipFile(self._archive) as archive, tempfile.TemporaryFile() as file:
+            with archive.open(self._member) as packed:
+                shutil.copyfileobj(packed, file)
+            if file.tell() < self.size:
+                raise _Unusable(_CUT_SHORT)
+            file.flush()
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 class Blobs(ExitStack):
-    """Reads each blob's 64-byte record and none of its values. The tensors outlive this context."""
+    """Reads each blob's 64-byte record at most, and none of its values. The tensors outlive this context."""
 
     def __init__(self, folder: Folder) -> None:
         super().__init__()
         self._folder = folder
-        self._opened: dict[str, _Opened | str] = {}
+        self._opened: dict[str, _OnDisk | _Zipped | str] = {}
 
     @property
     def size(self) -> int:
-        return sum(opened.size for opened in self._opened.values() if isinstance(opened, _Opened))
+        return sum(opened.size for opened in self._opened.values() if not isinstance(opened, str))
 
     @property
     def paths(self) -> list[Folder]:
@@ -57,38 +102,22 @@ class Blobs(ExitStack):
             return Absent(dtype, UNSTATED_SHAPE, "the text does not give the weights' types and shapes")
         if isinstance(opened, str):
             return Absent(dtype, shape, opened)
-        if not 0 <= offset <= opened.size - _RECORD.size:
-            return Absent(dtype, shape, f"{location} is cut short")
-        opened.file.seek(offset)
-        marker, code, length, start = _RECORD.unpack(opened.file.read(_RECORD.size))
-        if (marker, _DTYPES[code : code + 1], length) != (_MARKER, (dtype,), dtypes.byte_count(dtype, prod(shape))):
-            return Absent(dtype, shape, f"{location} is corrupt or belongs to another model")
-        if start + length > opened.size:
-            return Absent(dtype, shape, f"{location} is cut short")
-        return opened.tensor(dtype, shape, start)
+        try:
+            if not 0 <= offset <= opened.size - _RECORD.size:
+                raise _Unusable(_CUT_SHORT)
+            return opened.tensor(dtype, shape, offset)
+        except _Unusable as error:
+            return Absent(dtype, shape, f"{location} {error}")
 
-    def _open(self, location: str) -> _Opened | str:
+    def _open(self, location: str) -> _OnDisk | _Zipped | str:
         """The file, or the reason why it holds no weights."""
         path = inside(self._folder, location)
         if not path.is_file():
             return f"{location} is missing"
-        if isinstance(path, Path):
-            file: IO[bytes] = self.enter_context(path.open("rb", buffering=0))
-            opened = _Opened(file, path.stat().st_size, lambda dtype, shape, start: Stored(dtype, shape, path, start))
-        else:
-            # A file without a name vanishes with the process, however that ends. The map keeps it alive.
-            file = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            with path.open("rb") as packed:
-                shutil.copyfileobj(packed, file)
-            file.flush()
-            if not file.tell():
-                return f"{location} is cut short"
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            opened = _Opened(file, len(mapped), partial(_mapped, memoryview(mapped)))
-        file.seek(0)
+        file = self.enter_context(path.open("rb", buffering=0) if isinstance(path, Path) else path.open("rb"))
         if file.read(len(files.LFS_POINTER)) == files.LFS_POINTER:
             return f"{location} is a Git LFS pointer; fetch it with `git lfs pull`"
-        return opened
+        return _OnDisk(path, file) if isinstance(path, Path) else _Zipped(path)
 
 
 def inside(folder: Folder, location: str) -> Folder:
@@ -97,7 +126,11 @@ def inside(folder: Folder, location: str) -> Folder:
     return checked if isinstance(folder, Path) else folder / checked.as_posix()
 
 
-def _mapped(data: memoryview, dtype: str, shape: Shape, start: int) -> Tensor:
-    count = prod(shape)
-    packed = data[start : start + dtypes.byte_count(dtype, count)]
-    return Decoded(dtype, shape, partial(dtypes.decode, packed, dtype, count))
+def _start(record: bytes | memoryview, dtype: str, shape: Shape, size: int) -> int:
+    """Where a record's values begin, in a file of this size."""
+    marker, code, length, start = _RECORD.unpack(record)
+    if (marker, _DTYPES[code : code + 1], length) != (_MARKER, (dtype,), dtypes.byte_count(dtype, prod(shape))):
+        raise _Unusable("is corrupt or belongs to another model")
+    if start + length > size:
+        raise _Unusable(_CUT_SHORT)
+    return int(start)
