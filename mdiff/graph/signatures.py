@@ -130,4 +130,6 @@ def is_well_formed(op: Op) -> bool:
             return False
     if kind in REQUIRED and not op.attrs.keys() >= REQUIRED[kind]:
         return False
+    if kind == "Split":
+        return bool(op.attrs.get("num_outputs", len(op.outputs)) == len(op.outputs))
     return kind != "If" or all(len(op.attrs[branch].outputs) == len(op.outputs) for branch in REQUIRED[kind])

@@ -1,22 +1,12 @@
 """Every node test case that ONNX generates."""
 
-import warnings
 from contextlib import suppress
 
 import numpy as np
-import pytest
-from onnx.backend.test.case.node import collect_testcases
 
 from mdiff.diffing.compare import compare
 from mdiff.graph.runtime import CannotRun, run_graph, session
 from mdiff.readers import read
-
-
-@pytest.fixture(scope="module")
-def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return collect_testcases()
 
 
 def test_each_opens_and_has_no_difference_from_itself(cases):

@@ -77,9 +77,13 @@ def _divide(a: Array, b: Array) -> Any:
 
 def _cast(call: AnyCall, x: Array) -> Any:
     target = dtypes.BY_CODE[call.attrs["to"]]
-    if target in dtypes.FLOATS and target not in dtypes.NATIVE:
+    if target == "float8_e8m0fnu":  # it is rounded up, which no NumPy type does
+        raise Unknown
+    if target in dtypes.BITS and target not in dtypes.NATIVE:
         import ml_dtypes
 
+        if target.startswith("float8") and call.attrs.get("saturate", 1):
+            x = np.clip(x, -dtypes.FLOATS[target][2], dtypes.FLOATS[target][2])
         x = x.astype(getattr(ml_dtypes, target))
     return x.astype(dtypes.holder(target))
 

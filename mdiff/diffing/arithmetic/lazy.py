@@ -18,8 +18,8 @@ from mdiff.graph.dtypes import BITS, FLOATS
 
 LARGEST_COMPUTED = 1 << 31  # values; a few bytes of a file can ask for any number
 LARGEST_GENERATED = 1 << 24  # values, made from a thousandth as many or fewer, as by a Range
-LARGEST_SETTLED = 1 << 20  # values that are kept in memory, to cut a long recipe short
-DEEPEST_RECIPE, LONGEST_RECIPE = 32, 2000  # ops
+LARGEST_SETTLED = 1 << 20  # values that are kept in memory, to cut a recipe short
+SHORT_RECIPE, LONGEST_RECIPE = 32, 2000  # ops; none is deeper than a short one is long
 
 _STEPS = 0.7  # of error in a quantised value: over half, since symmetric schemes let the extreme one saturate
 _TOO_LARGE = "a computed constant is too large to compare"
@@ -238,10 +238,11 @@ def folded(call: Call[Tensor]) -> list[Tensor]:
 
 def _settled(tensor: Computed) -> Tensor:
     """Reading a constant runs its whole recipe, in which a shared ingredient is made as often as it is used."""
-    if tensor.depth <= DEEPEST_RECIPE and tensor.length <= LONGEST_RECIPE:
+    if tensor.length <= SHORT_RECIPE:
         return tensor
     if tensor.size > LARGEST_SETTLED:
-        return Absent(tensor.dtype, tensor.shape, _TOO_LARGE)
+        affordable = tensor.depth <= SHORT_RECIPE and tensor.length <= LONGEST_RECIPE
+        return tensor if affordable else Absent(tensor.dtype, tensor.shape, _TOO_LARGE)
     values, slack = tensor.array(), tensor.slack()
     known = None if slack is None else partial(np.asarray, slack)
     return Decoded(tensor.dtype, tensor.shape, lambda: values, storage=tensor.storage, slack=known)

@@ -71,6 +71,13 @@ class Emitter:
         self.net.steps.append(step)
         return step.results
 
+    def withdraw(self, kept: int) -> None:
+        """Take back all but the first steps, after parts of an op were emitted and the rest did not fit."""
+        for step in self.net.steps[kept:]:
+            step.connect(())
+            self._seen.popitem()
+        del self.net.steps[kept:]
+
     def literal(self, call: Traced) -> list[Edge]:
         operands = list(call.operands)
         if call.kind in kinds.COMMUTATIVE:

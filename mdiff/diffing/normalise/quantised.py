@@ -60,7 +60,9 @@ def _marked(e: Emitter, edge: Operand, kind: str, encoding: Encoding | None, cod
 
 
 def _encoding(call: Traced, dtype: str) -> Encoding:
-    return Encoding(dtype, float(call.array(1).item()), int(call.array(2).item()) if call.get(2) else 0)
+    if not np.isfinite(scale := float(call.array(1).item())):
+        raise Unknown
+    return Encoding(dtype, scale, int(call.array(2).item()) if call.get(2) else 0)
 
 
 def _quantize(e: Emitter, call: Traced) -> Operand:

@@ -71,10 +71,11 @@ class _Tracer(Emitter):
     def emit(self, call: Traced, stated: Sequence[Value] = ()) -> Sequence[Operand]:
         kind = call.kind
         if opening := _OPENINGS.get(kind):
+            made = len(self.net.steps)
             try:
                 return opening(self, call)
             except _NO_FORM:
-                pass
+                self.withdraw(made)
         if not infer(call):
             self.net.conflicts += filter(None, [self.node])
         elif len(stated) == len(call.shapes) and UNSTATED_SHAPE in call.shapes:
@@ -93,7 +94,7 @@ class _Tracer(Emitter):
             try:
                 return lazy.folded(cast(Call[Tensor], call))
             except Unknown:
-                pass
+                return self.literal(call)
         return quantised.on_codes(self, call, self._form) if self._coded else self._form(call)
 
     def _form(self, call: Traced) -> Sequence[Operand]:

@@ -87,6 +87,8 @@ def absorb_padding(step: Step) -> bool:
     pad = edge.step
     if pad.kind != "Pad" or pad.literal or step.literal or edge is not step.operands[0] or not private(step, pad):
         return False
+    if any(other.step is pad for other in step.inputs[1:]):
+        return False
     fill = _fill(step, pad)
     ends_up = trace_axes(edge.layout, pad.shape, edge.shape)
     amounts = {ends_up.get(axis): pair for axis, pair in zip(pad.axes, pad.attrs["pads"])}

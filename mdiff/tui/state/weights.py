@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdiff.diffing.arithmetic.lazy import values_of
 from mdiff.diffing.result import WeightPair
 from mdiff.graph import Array, Tensor
 
@@ -25,7 +26,8 @@ def readable(tensor: Tensor | None) -> bool:
 
 def profile(pair: WeightPair, check: Callable[[], None] = lambda: None) -> Profile:
     """`check` is called before each chunk, and may raise to cancel."""
-    sides = [tensor.array() if tensor and readable(tensor) else None for tensor in (pair.a, pair.b)]
+    read = (values_of(tensor) if tensor and readable(tensor) else np.empty(0) for tensor in (pair.a, pair.b))
+    sides = [values if values.size else None for values in read]
 
     def finite(values: Array) -> Iterator[Array]:
         return (chunk[np.isfinite(chunk)] for _, chunk in _chunks(values, check))

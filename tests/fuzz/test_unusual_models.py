@@ -1,0 +1,65 @@
+"""Models that open but make no sense, or ask for much, all the way to the reports."""
+
+import numpy as np
+import pytest
+from onnx.helper import make_node
+
+from mdiff.diffing.result import Impact
+from tests.fuzz.extremes import EXTREMES
+from tests.fuzz.fuzzing import fuzz, reported
+from tests.onnx.models import described, floats, model_of
+
+IMAGE = {"x": floats(1, 2, 4, 4)}
+
+
+def test_damaged_models_are_compared_or_refused(tmp_path):
+    assert fuzz(range(60), tmp_path / "pair").keys() == {"refused", "same", "differs"}
+
+
+@pytest.mark.parametrize("name", EXTREMES)
+def test_a_file_that_asks_for_much_is_never_called_equal_unread(name):
+    comparison = reported(*(EXTREMES[name](number).SerializeToString() for number in (2, 3)))
+    assert comparison.differs or comparison.unchecked
+
+
+def then_relu(op, *inputs, constants=(), **attrs):
+    """The file states the shape of the result, whether or not the op can give it."""
+    nodes = [make_node(op, inputs, ["h"], **attrs), make_node("Relu", ["h"], ["y"])]
+    model = model_of(nodes, IMAGE, constants, opset=21)
+    model.graph.output[0].CopyFrom(described("y", IMAGE["x"]))
+    return model.SerializeToString()
+
+
+def quantised(scale):
+    return then_relu("QuantizeLinear", "x", "s", constants={"s": np.float32(scale)})
+
+
+ODD = {
+    "an op of no known shape": then_relu("Mystery", "x", domain="local"),
+    "no required attribute": then_relu("Cast", "x"),
+    "no such type": then_relu("Cast", "x", to=99),
+    "an attribute of another type": then_relu("Softmax", "x", axis=0.5),
+    "an operand too few": then_relu("Where", "x"),
+    "an operand too many": then_relu("Mod", "x", "x", "x"),
+    "a stride of zero": then_relu("MaxPool", "x", kernel_shape=[1, 1], strides=[0, 0]),
+    "a window past the image": then_relu("Conv", "x", "w", constants={"w": floats(2, 2, 9, 9)}),
+    "weights of text": then_relu("Conv", "x", "w", constants={"w": np.full((4, 2, 1, 1), "text", object)}),
+    "a complex factor": then_relu("Mul", "x", "w", constants={"w": np.complex64(1j)}),
+    "a negative size": then_relu("Pad", "x", "p", constants={"p": [0, 0, -9, 0, 0, 0, 0, 0]}),
+    "a scale that is no number": quantised(np.nan),
+    "more parts than results": then_relu("Split", "w", constants={"w": floats(6)}, num_outputs=3),
+}
+
+
+@pytest.mark.parametrize("name", ODD)
+def test_an_odd_op_equals_itself_and_no_sound_one(name):
+    odd, sound = ODD[name], then_relu("Neg", "x")
+    assert not reported(odd, odd).differs
+    for pair in ((odd, sound), (sound, odd)):
+        assert max(row.impact for row in reported(*pair).rows) >= Impact.UNKNOWN
+
+
+def test_a_setting_that_only_changes_rounding_is_a_change_of_precision():
+    norms = (then_relu("LayerNormalization", "x", "w", constants={"w": np.ones(4, "f")}, stash_type=n) for n in (1, 16))
+    changes = [(change.field, change.impact) for row in reported(*norms).rows for change in row.changes]
+    assert changes == [("stash_type", Impact.PRECISION)]
