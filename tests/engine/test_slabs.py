@@ -72,6 +72,13 @@ def test_no_part_needs_the_whole_file(forms, monkeypatch):
     assert 0 < max(read) < ROWS * COLUMNS / 4
 
 
+def test_parts_in_order_are_the_whole(forms, monkeypatch):
+    monkeypatch.setattr(slabs, "SLAB", 1000)
+    for tensor in forms(weight(ROWS, COLUMNS)).values():
+        parts = [part.array() for part in slabs.in_order(tensor)]
+        assert (len(parts), np.concatenate(parts).tobytes()) == (7, tensor.array().tobytes())
+
+
 def test_samples_from_a_file_are_its_values(tmp_path):
     values, positions = weight(300, 300), np.array([89_999, 0, 4567])
     (tmp_path / "weights").write_bytes(b"pad" + values.tobytes())

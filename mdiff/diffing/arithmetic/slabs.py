@@ -1,8 +1,8 @@
 """Large constants a slab at a time, so that memory does not grow with the largest of them."""
 
-from collections.abc import Callable, Iterator
-from itertools import pairwise
-from math import prod
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise, starmap
+from math import ceil, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -51,12 +51,25 @@ def slabs(a: Tensor, b: Tensor) -> Iterator[tuple[int, slice, Tensor, Tensor]]:
     if prod(shape) <= SLAB:
         yield -1, slice(None), a, b
         return
-    count = min(-(-prod(shape) // SLAB), max(shape))
+    count = min(ceil(prod(shape) / SLAB), max(shape))
     ways = {axis: (_cutter(a, axis), _cutter(b, axis)) for axis in range(-len(shape), 0) if shape[axis] >= count}
     axis = min(ways, key=lambda axis: sum(cutter.cost for cutter in ways[axis]))
-    for start, stop in pairwise(shape[axis] * i // count for i in range(count + 1)):
-        ours, theirs = (cutter.cut(slice(start, stop)) for cutter in ways[axis])
-        yield axis, slice(start, stop), ours, theirs
+    for span in _spans(shape[axis], count):
+        ours, theirs = (cutter.cut(span) for cutter in ways[axis])
+        yield axis, span, ours, theirs
+
+
+def in_order(tensor: Tensor) -> Iterable[Tensor]:
+    """Parts whose values, one after the other, are the tensor's in row-major order."""
+    if tensor.absent or tensor.size <= SLAB:
+        return [tensor]
+    axis = next(axis for axis in range(-len(tensor.shape), 0) if tensor.shape[axis] > 1)
+    length = tensor.shape[axis]
+    return map(_cutter(tensor, axis).cut, _spans(length, min(ceil(tensor.size / SLAB), length)))
+
+
+def _spans(length: int, count: int) -> Iterator[slice]:
+    return starmap(slice, pairwise(length * i // count for i in range(count + 1)))
 
 
 def _cutter(tensor: Tensor, axis: int) -> Cutter:

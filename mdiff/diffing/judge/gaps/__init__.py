@@ -124,8 +124,10 @@ class Gaps:
         return Failure(odd, outcome.result)
 
     def _answers_to_others(self, step: Step, inside: set[Step]) -> bool:
-        """An unpaired step that has a verdict keeps it while others read the step, since it may carry their scale."""
-        return step in self._findings and step not in self._partner and not inside.issuperset(step.users)
+        """A step that was cleared or excused stays so while others read it, since its finding may owe them a scale."""
+        if (finding := self._findings.get(step)) is None or finding.matched_by not in ("", "values"):
+            return False
+        return not all(inside.issuperset(member.users) for member in (*finding.a, *finding.b))
 
     def _clear(self, reading: Reading, region: Region, odd: set[Step], outcome: Outcome) -> Relation:
         """Make one finding of the steps that differ, with the partners of those that have one."""
