@@ -168,8 +168,10 @@ class Product(NamedTuple):
 def as_product(step: Step) -> Product | None:
     """Every Dense is one, and so is a Conv whose kernel meets each value once, as with 1x1 kernels and patches."""
     weight = step.constant(1)
-    if weight is None or step.kind == "Dense":
-        return Product(IDENTITY, IDENTITY, weight) if weight else None
+    if weight is None or not weight.size:
+        return None
+    if step.kind == "Dense":
+        return Product(IDENTITY, IDENTITY, weight)
     if step.literal or step.kind != "Conv" or step.attrs["group"] != 1:
         return None
     windows = step.attrs["windows"]

@@ -25,7 +25,7 @@ def compare_curves(a: Curve, b: Curve, gain: Gain | None, finding: Finding) -> G
         if impact < Impact.UNKNOWN:  # as with Relu, which lets a scale through
             return gains.product(gain._replace(value=ratio))
         gains.settle(gain)
-    if a == b:
+    if a == b or repr(a) == repr(b):  # a NaN equals itself only in writing
         return None
     if a.simple and b.simple and a.kind == b.kind and a.arguments == b.arguments:
         finding.changes += differences(a.settings, b.settings)

@@ -46,6 +46,8 @@ class Gaps:
         key = output_of(x), output_of(y)
         found = self._tried[key] = self._tried.get(key) or self._try(Reading(x, y, reader))
         if isinstance(found, Relation):
+            if found.gain and found.gain.debts[-1].finding is reader:
+                del self._tried[key]  # no step answers for the scale, so each reader must
             return found
         self._failures.setdefault(reader, []).append(found)
         self.unsettled.setdefault(reader.a[0], self.unsettled.get(x.step, -1) + 1)
