@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from mdiff.diffing.arithmetic.lazy import values_of
+from mdiff.diffing.arithmetic.slabs import in_order
 from mdiff.diffing.result import Change, Impact, Row, WeightPair
 from mdiff.graph import Graph, Node, Tensor
-
-_CHUNK = 1 << 22  # values at a time, so that a transposed view is never copied whole
 
 
 def digest(lines: Iterable[str], length: int = 16) -> str:
@@ -20,11 +19,9 @@ def digest(lines: Iterable[str], length: int = 16) -> str:
 def tensor_digest(tensor: Tensor) -> str:
     """Reads all of the values."""
     hashed = sha256(f"{tensor.dtype}{list(tensor.shape)}".encode())
-    values = np.atleast_1d(values_of(tensor))
-    step = max(1, _CHUNK * len(values) // max(1, values.size))
-    for start in range(0, len(values) if values.size else 0, step):
-        part = values[start : start + step]
-        hashed.update(repr(part.tolist()).encode() if part.dtype.hasobject else part.tobytes())
+    for part in in_order(tensor):
+        if (values := np.atleast_1d(values_of(part))).size:
+            hashed.update(repr(values.tolist()).encode() if values.dtype.hasobject else values.tobytes())
     return hashed.hexdigest()
 
 
