@@ -38,6 +38,14 @@ def mdiff(*arguments: str) -> Command:
     return ["-m", "mdiff", *arguments]
 
 
+def printed(*arguments: str) -> Command:
+    return mdiff(*arguments, "--print")
+
+
+def exported(*arguments: str) -> Command:
+    return mdiff(*arguments, "--json", "-")
+
+
 def made(folder: Path, name: str, *styles: str) -> list[str]:
     """The files of an input and of its variants, which inputs.py describes."""
     suffix = ".txt" if name.startswith(("mil", "dlc", "lineage")) else ".onnx"
@@ -59,11 +67,11 @@ def targets(folder: Path) -> Table:
         ("base: 2 x 450 MB", base, "`onnx.load` of both", ["-c", LOAD, *base], 0.33, 300),
         ("huge: 2 x 4 GB", huge, "reading both", ["-c", READ, *weights], 1.5, 300),
         ("deep10k: 10,000 nodes", deep, "`onnx.load` of both", ["-c", LOAD, *deep], 3, 300),
-        ("deep100k: 100,000 nodes", deeper, "mdiff on deep10k", mdiff(*deep, "--print"), MOST_GROWTH, 1500),
+        ("deep100k: 100,000 nodes", deeper, "mdiff on deep10k", printed(*deep), MOST_GROWTH, 1500),
     ]
     yield ["Pair", "`--print`", "Baseline", "Ratio", "Peak memory"]
     for name, pair, rival, command, most_time, most_memory in cases:
-        ours, theirs = race(folder, mdiff(*pair, "--print"), command)
+        ours, theirs = race(folder, printed(*pair), command)
         if pair is not SMALL and ours.first_line != TWO_FAULTS:
             sys.exit(f"{name} has two faults, and mdiff says: {ours.first_line}")
         ratio, memory = (
@@ -86,21 +94,21 @@ def in_browser(folder: Path) -> Table:
 
 
 def growth(folder: Path) -> Table:
-    def printed(*files: str) -> Command:
-        return mdiff(*files, "--print")
+    """In processor time, which other work on the machine disturbs least."""
 
     deep, short = ("deep10k", "deep100k"), ("deep1k", "deep10k")
     experts, ensemble = ("experts4k", "experts40k"), ("ensemble4k", "ensemble40k")
     matrix = ("matrix100mb", "matrix1gb")
     paths: list[tuple[str, tuple[str, str], list[str], Callable[..., Command]]] = [
-        ("`--json`", deep, ["edited"], lambda *files: mdiff(*files, "--json", "-")),
+        ("`--json`", deep, ["edited"], exported),
         ("`--summary`", deep, ["edited"], lambda *files: mdiff(*files, "--summary")),
         ("`mdiff.diff` in Python", deep, ["edited"], lambda *files: ["-c", LIBRARY, *files]),
         ("three targets", short, ["edited", "int8", "weightless"], printed),
-        ("`--run`", short, ["edited"], lambda *files: printed(*files, "--run")),
+        ("`--run`", deep, ["edited"], lambda *files: printed(*files, "--run")),
         *((style, deep, [style], printed) for style in ("int8", "weightless", "retrained")),
         *((style, wide, [style], printed) for wide in (experts, ensemble) for style in ("edited", "weightless")),
         *((style, matrix, [style], printed) for style in ("edited", "fp16", "int8")),
+        ("fp16, `--json`", matrix, ["fp16"], exported),
         ("MIL text", ("mil3k", "mil30k"), ["edited"], printed),
         ("DLC dump", ("dlc3k", "dlc30k"), ["edited"], printed),
         ("lineage report", ("lineage1k", "lineage10k"), ["edited"], printed),
@@ -108,8 +116,9 @@ def growth(folder: Path) -> Table:
     yield ["Input", "Path", "Smaller", "Ten times that", "Time", "Memory"]
     for path, sizes, styles, command in paths:
         small, large = race(folder, *(command(*made(folder, name, *styles)) for name in sizes))
-        ratios = (large.seconds / small.seconds, large.megabytes / small.megabytes)
-        yield [", ".join(sizes), path, small, large, *(f"{x:.1f}x" + f" {MISSED}" * (x > MOST_GROWTH) for x in ratios)]
+        ratios = (large.cpu_seconds / small.cpu_seconds, large.megabytes / small.megabytes)
+        costs = (f"{each.cpu_seconds:.1f} s, {each.megabytes:,.0f} MB" for each in (small, large))
+        yield [", ".join(sizes), path, *costs, *(f"{x:.1f}x" + f" {MISSED}" * (x > MOST_GROWTH) for x in ratios)]
 
 
 def published(folder: Path) -> Table:
@@ -121,9 +130,9 @@ def published(folder: Path) -> Table:
             yield [", ".join(pair), "skipped: run published.py first"]
             continue
         loading = ["-c", LOAD, *(name for name in pair if name.endswith(".onnx"))]
-        ours, theirs, exported = race(folder, mdiff(*pair, "--print"), loading, mdiff(*pair, "--json", "-"))
-        [run] = race(folder, mdiff(*pair, "--print", "--run"))
-        yield [", ".join(pair), ours, theirs, f"{ours.seconds / theirs.seconds:.2f}x", exported, run]
+        ours, theirs, export = race(folder, printed(*pair), loading, exported(*pair))
+        [run] = race(folder, printed(*pair, "--run"))
+        yield [", ".join(pair), ours, theirs, f"{ours.seconds / theirs.seconds:.2f}x", export, run]
 
 
 TABLES = {"targets": targets, "browser": in_browser, "growth": growth, "published": published}

@@ -18,6 +18,7 @@ Command = list[str]  # the arguments of a Python interpreter
 
 class Figures(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: float
     first_line: str
 
@@ -31,10 +32,12 @@ def race(folder: Path, *commands: Command) -> list[Figures]:
     deadline = time.perf_counter() + PATIENCE
     while len(rounds) < ROUNDS and time.perf_counter() < deadline:
         rounds.append([_once(folder, command) for command in commands])
-    return [
-        Figures(median(run.seconds for run in runs), max(run.megabytes for run in runs), runs[0].first_line)
-        for runs in zip(*rounds)
-    ]
+    return [_summed_up(runs) for runs in zip(*rounds)]
+
+
+def _summed_up(runs: tuple[Figures, ...]) -> Figures:
+    seconds, cpu_seconds, megabytes, lines = zip(*runs)
+    return Figures(median(seconds), median(cpu_seconds), max(megabytes), lines[0])
 
 
 def _once(folder: Path, command: Command) -> Figures:
@@ -47,4 +50,5 @@ def _once(folder: Path, command: Command) -> Figures:
         if complaint:  # the status does not tell: a difference and a crash are both 1
             sys.exit(f"{' '.join(command)}: {complaint.decode()}")
         output.seek(0)
-        return Figures(seconds, usage.ru_maxrss / MEGABYTE, output.readline(200).decode().strip())
+        line = output.readline(200).decode(errors="replace").strip()
+        return Figures(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / MEGABYTE, line)
