@@ -1,5 +1,7 @@
 """Small files that ask for much: each is a function from a number that it holds to a model."""
 
+from itertools import pairwise
+
 import numpy as np
 from onnx import helper, numpy_helper
 from onnx.helper import make_node
@@ -16,7 +18,7 @@ def _added(nodes, constants):
 
 def _chain(count, first, link):
     names = [first, *(f"t{at}" for at in range(count - 1)), "c"]
-    return [link(before, after) for before, after in zip(names, names[1:], strict=False)]
+    return [link(before, after) for before, after in pairwise(names)]
 
 
 def filled(size):
@@ -99,7 +101,7 @@ def endless_search(number):
 EXTREMES = {
     **{f"filled {size}": filled(size) for size in (2**30, 2**62)},
     **{f"{op} {size}": spread(op, size) for op in ("Expand", "Tile") for size in (2**30, 2**62)},
-    **{f"Range {size}": counted(size) for size in (2**30, 2**62)},
+    **{f"Range {size}": counted(size) for size in (20, 2**30, 2**62)},
     **{f"small {op}s": constant_chain(600, 9, op, count) for op, count in (("Neg", 1), ("Max", 2))},
     **{f"large {op}s": constant_chain(600, 1100, op, count) for op, count in (("Neg", 1), ("Max", 2))},
     "doubled": doubled(60),

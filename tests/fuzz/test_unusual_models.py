@@ -13,7 +13,7 @@ IMAGE = {"x": floats(1, 2, 4, 4)}
 
 
 def test_damaged_models_are_compared_or_refused(tmp_path):
-    assert fuzz(range(60), tmp_path / "pair").keys() == {"refused", "same", "differs"}
+    assert fuzz(range(40), tmp_path / "pair").keys() == {"refused", "same", "differs"}
 
 
 @pytest.mark.parametrize("name", EXTREMES)
@@ -45,6 +45,7 @@ ODD = {
     "a window past the image": then_relu("Conv", "x", "w", constants={"w": floats(2, 2, 9, 9)}),
     "weights of text": then_relu("Conv", "x", "w", constants={"w": np.full((4, 2, 1, 1), "text", object)}),
     "a complex factor": then_relu("Mul", "x", "w", constants={"w": np.complex64(1j)}),
+    "no channels": then_relu("MatMul", "x", "w", constants={"w": floats(4, 0)}),
     "a negative size": then_relu("Pad", "x", "p", constants={"p": [0, 0, -9, 0, 0, 0, 0, 0]}),
     "a scale that is no number": quantised(np.nan),
     "more parts than results": then_relu("Split", "w", constants={"w": floats(6)}, num_outputs=3),

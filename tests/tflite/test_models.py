@@ -81,6 +81,14 @@ def test_a_kernel_option_is_compared_where_it_takes_effect(tmp_path, weight, imp
     assert changes == ([("asymmetric_quantize_inputs", impact)] if impact else [])
 
 
+def test_calls_without_operands_or_results_pair_in_turn(tmp_path):
+    main = Flatbuffer().main
+    main.op("NEG", [main.input((1,))], [main.output((1,))])
+    for _ in range(2):
+        main.op("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=Subgraph(main.model).index)
+    assert not compare(read(path := main.model.save(tmp_path)), read(path)).differs
+
+
 def test_four_bit_weights_are_unpacked(tmp_path):
     model = Flatbuffer()
     weight = model.main.tensor((4,), "int4", scale=0.5, buffer=model.buffer(bytes([0xF1, 0x87])))

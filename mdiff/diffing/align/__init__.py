@@ -34,5 +34,6 @@ def align(a: Net, b: Net, lineage: Mapping[str, str], tick: Callable[[int, int],
     for fallback in (evidence.nothing, evidence.by_neighbourhood, partial(evidence.by_port_order, a, b)):
         matching.add_all(fallback(*matching.free()), "structure")
         spreader.spread(boldly=True)
+    matching.add_all(evidence.by_turn(*matching.free()), "structure")
     undo_crossings(matching)
     return matching

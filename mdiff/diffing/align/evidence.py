@@ -103,6 +103,12 @@ def by_neighbourhood(a: Steps, b: Steps) -> list[Pair]:
     return in_order(pairs) + unique(a, b, lambda step: None if step.inputs else signature(step))
 
 
+def by_turn(a: Steps, b: Steps) -> list[Pair]:
+    """Steps that touch no other, such as calls that only act on state, have nothing but their order."""
+    groups = alike(a, b, lambda step: None if step.inputs or step.users or not step.nodes else signature(step))
+    return [pair for ours, theirs in groups if len(ours) == len(theirs) for pair in zip(ours, theirs)]
+
+
 def in_order(pairs: list[Pair]) -> list[Pair]:
     """The pairs that keep their order of depth on both sides, shallowest first."""
     forward = _longest_chain(pairs)

@@ -144,9 +144,8 @@ class Computed(Derived):
             else:
                 exact = [a.astype(np.float64) if a is not None and i in slacks else a for i, a in enumerate(arrays)]
                 values = self._on(exact)
-                effects = (
-                    abs(self._on([*exact[:i], exact[i] + s, *exact[i + 1 :]]) - values) for i, s in slacks.items()
-                )
+                nudged = (self._on([*exact[:i], exact[i] + s, *exact[i + 1 :]]) for i, s in slacks.items())
+                effects = (abs(x - values) for x in nudged if x.shape == values.shape)  # a Range's limit gives a size
             return sum(map(_finite, effects), total)
 
     def _arrays(self) -> list[Array | None]:

@@ -86,7 +86,7 @@ class GraphMaker:
     @contextmanager
     def _inside(self, index: int) -> Iterator[None]:
         self._uses[index] = self._uses.get(index, 0) + 1
-        if self._depth >= MAX_NESTING:
+        if self._depth > MAX_NESTING:
             raise MdiffError(f"its subgraphs call themselves or nest more than {MAX_NESTING} deep")
         if self._uses[index] > MAX_USES:
             raise MdiffError(f"subgraph {index} is called from more than {MAX_USES} places")
