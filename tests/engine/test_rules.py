@@ -333,6 +333,7 @@ def test_a_decoders_mask_is_as_long_as_its_past_and_new_tokens():
 def test_a_baked_length_is_not_hidden(length):
     source = model(FLEXIBLE, x=f"float[1, {length}, 8] x", heads=[2, 4])
     baked = model("r = Reshape(x, to); y = Softmax(r)", x="float[1, length, 8] x", to=[1, 93, 2, 4])
-    [hazard] = hazards(diff(source, baked))
-    assert "claims to be dynamic there" in hazard
+    result = diff(source, baked)
+    assert hazards(result) == ["the model claims to be dynamic there, but this step only works at length = 93"]
+    assert alarms(result) == []
     assert_quiet(diff(source, model("r = Reshape(x, to); y = Softmax(r)", x="float[1, length, 8] x", to=[1, -1, 2, 4])))

@@ -1,17 +1,18 @@
 """Choosing the input sizes at which two graphs are compared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
+from mdiff.diffing.normalise.dims import BATCH, Dims, Sizes
 from mdiff.diffing.normalise.steps import Net
 from mdiff.diffing.normalise.trace import trace
-from mdiff.graph import UNSTATED_SHAPE, Dim, Graph, Node, Port, Shape
+from mdiff.graph import Graph, Node, Shape, Tensor
+from mdiff.graph.dtypes import INTEGERS
 
 # Sizes for dimensions that both models leave free, as (batch, length, side of an image), tried until the graphs fit.
 PROBES = ((2, 23, 96), (1, 23, 96), (1, 128, 224), (1, 16000, 256), (1, 1, 32))
-
-Sizes = dict[str, int]  # by the name of a dynamic dimension
-Dims = dict[str, tuple[int | str, ...] | None]  # by input tensor
+MOST_HINTS = 4  # sizes to try from the constants of a step that fits at none of those
 
 
 class Sized(NamedTuple):
@@ -20,156 +21,81 @@ class Sized(NamedTuple):
     sizes: Sizes
     misfits: tuple[dict[Node, str], dict[Node, str]]  # where a model that claims to be dynamic has a size baked in
 
+    @property
+    def conflicts(self) -> int:
+        return len(self.a.conflicts) + len(self.b.conflicts)
 
-def trace_pair(a: Graph, b: Graph, shapes: dict[str, Shape]) -> Sized:
-    graphs, kinds = (a, b), (_kinds(b), _kinds(a))
-    dims = _name_dims(a, b, shapes)
-    fixed = _fixed(a, b, dims, shapes)
 
-    def attempt(sizes: Sizes) -> Sized:
-        nets = [trace(g, _bind(side, sizes), other) for g, side, other in zip(graphs, dims, kinds)]
-        return Sized(nets[0], nets[1], sizes, ({}, {}))
-
-    tried: list[Sized] = []
-    for sizes in _candidates(a, b, dims, fixed):
-        if all(sizes != earlier.sizes for earlier in tried):
-            tried.append(attempt(sizes))
-            if not _conflicts(tried[-1]):
-                break
-    best = min(tried, key=_conflicts)
-    for graph, net, side, other, misfits in zip(graphs, (best.a, best.b), dims, kinds, best.misfits):
-        if not net.conflicts and not shapes:
-            names = [name for name in _dynamic(side) if name in fixed]
-            misfits.update(_misfits(graph, side, best.sizes, names, other))
-        elif net.conflicts and _dynamic(side):
-            misfits[net.conflicts[0]] = "one size"
+def trace_pair(a: Graph, b: Graph, shapes: Mapping[str, Shape]) -> Sized:
+    search = _Search(a, b, shapes)
+    best = search.best()
+    for side, net in enumerate((best.a, best.b)):
+        if net.conflicts and search.dims.dynamic(side):
+            best.misfits[side][net.conflicts[0]] = "one size"
+        elif not net.conflicts:
+            best.misfits[side].update(search.baked(side, best.sizes))
     return best
 
 
 def trace_alone(graph: Graph) -> Net:
-    dims = _name_dims(graph, graph, {})
-    return trace(graph, _bind(dims[0], next(_candidates(graph, graph, dims, {}))), _kinds(graph))
+    search = _Search(graph, graph, {})
+    return search.trace(0, next(search.candidates()))
 
 
-def _conflicts(pair: Sized) -> int:
-    return len(pair.a.conflicts) + len(pair.b.conflicts)
+class _Search:
+    def __init__(self, a: Graph, b: Graph, shapes: Mapping[str, Shape]) -> None:
+        self._graphs, self.dims = (a, b), Dims(a, b, shapes)
+        self._kinds = [frozenset(op.kind for node in graph.nodes for op in node.meaning) for graph in (a, b)]
+        self._tried: list[Sized] = []
+
+    def trace(self, side: int, sizes: Sizes) -> Net:
+        return trace(self._graphs[side], self.dims.bind(side, sizes), self._kinds[1 - side])
+
+    def best(self) -> Sized:
+        for sizes in self.candidates():
+            if all(sizes != earlier.sizes for earlier in self._tried):
+                self._tried.append(Sized(self.trace(0, sizes), self.trace(1, sizes), sizes, ({}, {})))
+                if not self._tried[-1].conflicts:
+                    break
+        return min(self._tried, key=lambda pair: pair.conflicts)
+
+    def candidates(self) -> Iterator[Sizes]:
+        for stated in (self.dims.defaults, {}):
+            yield from (self._sizes(probe, stated) for probe in PROBES)
+        nearest = min(self._tried, key=lambda pair: pair.conflicts)
+        for size in islice(dict.fromkeys((*_hints(nearest.a), *_hints(nearest.b))), MOST_HINTS):
+            yield self._sizes((1, size, size), {})
+
+    def baked(self, side: int, sizes: Sizes) -> dict[Node, str]:
+        """Folding at a size that a file suggested would hide that size being baked in, so others are traced too."""
+        for name in self.dims.dynamic(side):
+            if name not in self.dims.fixed and sizes[name] == PROBES[0][self.dims.roles[name]]:
+                continue
+            others = filter(None, (sizes[name] * 2, sizes[name] // 2))  # the first may just exceed a table of positions
+            first: list[Node] = []
+            for size in others:
+                if not (conflicts := self.trace(side, self._with_totals(sizes | {name: size})).conflicts):
+                    break
+                first = first or conflicts
+            else:
+                if first:
+                    return {first[0]: f"{name} = {sizes[name]}"}
+        return {}
+
+    def _sizes(self, probe: tuple[int, int, int], stated: Sizes) -> Sizes:
+        free = {name: probe[role] for name, role in self.dims.roles.items()}
+        return self._with_totals(free | stated | self.dims.fixed) | self.dims.fixed
+
+    def _with_totals(self, sizes: Sizes) -> Sizes:
+        """A decoder's mask spans past and new tokens. Exporters call that "total_length" or "past_length + 1"."""
+        totals = [name for name in sizes if "+" in name or "total" in name.lower()]
+        parts = [size for name, size in sizes.items() if self.dims.roles[name] != BATCH and name not in totals]
+        return sizes | dict.fromkeys(totals if parts else (), sum(parts))
 
 
-def _dynamic(dims: Dims) -> list[str]:
-    return list(dict.fromkeys(dim for shape in dims.values() for dim in shape or () if isinstance(dim, str)))
-
-
-def _misfits(graph: Graph, dims: Dims, sizes: Sizes, names: list[str], kinds: frozenset[str]) -> dict[Node, str]:
-    """Folding at the other model's size would hide that size being baked in, so other sizes are traced too."""
-    for name in names:
-        others = filter(None, (sizes[name] * 2, sizes[name] // 2))  # the first may just exceed a table of positions
-        first: list[Node] = []
-        for size in others:
-            if not (conflicts := trace(graph, _bind(dims, sizes | {name: size}), kinds).conflicts):
-                break
-            first = first or conflicts
-        else:
-            return {first[0]: f"{name} = {sizes[name]}"} if first else {}
-    return {}
-
-
-def _kinds(graph: Graph) -> frozenset[str]:
-    return frozenset(op.kind for node in graph.nodes for op in node.meaning)
-
-
-def _twins(a: Graph, b: Graph) -> Iterator[tuple[Port, Port]]:
-    """A first guess at which inputs are the same: by name, and the rest by position among those of their rank."""
-    named = {port.name: port for port in b.inputs}
-    taken = {port.name for port in a.inputs}
-    rest = [port for port in b.inputs if port.name not in taken]
-    for port in a.inputs:
-        rank = len(port.value.shape or ())
-        twin = named.get(port.name) or next((other for other in rest if len(other.value.shape or ()) == rank), None)
-        if twin:
-            rest = [other for other in rest if other is not twin]
-            yield port, twin
-
-
-def _facing(mine: Sequence[Dim], theirs: Sequence[Dim]) -> list[Dim]:
-    """Their dimensions in my order, where the channels have moved to the other end."""
-    if len(mine) != len(theirs):
-        return []
-    orders = [[*theirs], [*theirs[:1], *theirs[2:], *theirs[1:2]], [*theirs[:1], *theirs[-1:], *theirs[1:-1]]]
-    fitting = (
-        order
-        for order in orders[: 3 if len(mine) > 2 else 1]
-        if all(x == y or not (isinstance(x, int) and isinstance(y, int)) for x, y in zip(mine, order))
-    )
-    return max(
-        fitting, key=lambda order: sum(isinstance(x, int) and x == y for x, y in zip(mine, order)), default=orders[0]
-    )
-
-
-def _name_dims(a: Graph, b: Graph, shapes: dict[str, Shape]) -> list[Dims]:
-    """Every input's shape, with a name for each dynamic dimension that is the same in both models."""
-
-    def named(port: Port) -> tuple[int | str, ...] | None:
-        if port.value.shape is None:
-            return None
-        return tuple(
-            dim
-            if isinstance(dim, int) and dim >= 0
-            else dim
-            if isinstance(dim, str) and dim
-            else f"{port.name}[{axis}]"
-            for axis, dim in enumerate(port.value.shape)
-        )
-
-    dims = [{port.tensor: named(port) for port in graph.inputs} for graph in (a, b)]
-    renamed: dict[Dim, int | str] = {}
-    for mine, theirs in _twins(a, b):
-        x, y = dims[0][mine.tensor] or shapes.get(mine.name), dims[1][theirs.tensor]
-        dims[0][mine.tensor], dims[1][theirs.tensor] = (y if x is None else x), (x if y is None else y)
-        for p, q in zip(x or (), _facing(x or (), y or ())):
-            if isinstance(p, str) and isinstance(q, str):
-                renamed.setdefault(q, p)
-    dims[1] = {name: shape and tuple(renamed.get(dim, dim) for dim in shape) for name, shape in dims[1].items()}
-    return dims
-
-
-def _fixed(a: Graph, b: Graph, dims: list[Dims], shapes: dict[str, Shape]) -> Sizes:
-    """The dynamic dimensions that the caller or the other model fixes."""
-    facing: list[tuple[Sequence[Dim], Sequence[Dim]]] = [
-        (dims[0][p.tensor] or (), shapes.get(p.name, ())) for p in a.inputs
-    ]
-    for mine, theirs in _twins(a, b):
-        x, y = dims[0][mine.tensor] or (), dims[1][theirs.tensor] or ()
-        facing += [(x, _facing(x, y)), (y, _facing(y, x))]
-    pairs = [pair for names, sizes in facing for pair in zip(names, sizes)]
-    return {name: size for name, size in reversed(pairs) if isinstance(name, str) and isinstance(size, int)}
-
-
-def _candidates(a: Graph, b: Graph, dims: list[Dims], fixed: Sizes) -> Iterator[Sizes]:
-    roles: dict[str, int] = {}
-    defaults: Sizes = {}
-    for graph, side in zip((a, b), dims):
-        for port in graph.inputs:
-            shape = side[port.tensor] or ()
-            image = len(shape) == 4 and sum(isinstance(dim, str) for dim in shape[1:]) > 1
-            for axis, dim in enumerate(shape):
-                if isinstance(dim, str):
-                    roles.setdefault(dim, 0 if axis == 0 else 2 if image else 1)
-                    if port.default_shape:
-                        defaults.setdefault(dim, port.default_shape[axis])
-    for stated in (defaults, {}):
-        for probe in PROBES:
-            sizes = {name: probe[role] for name, role in roles.items()} | stated | fixed
-            parts = [size for name, size in sizes.items() if roles.get(name) == 1 and not _is_total(name)]
-            yield sizes | {name: sum(parts) for name in sizes if _is_total(name) and name not in fixed and parts}
-
-
-def _is_total(name: str) -> bool:
-    """A decoder's mask spans its past and its new tokens. Exporters call that "total_length" or "past_length + 1"."""
-    return "+" in name or "total" in name.lower()
-
-
-def _bind(dims: Dims, sizes: Sizes) -> dict[str, Shape]:
-    return {
-        name: UNSTATED_SHAPE if shape is None else tuple(sizes[dim] if isinstance(dim, str) else dim for dim in shape)
-        for name, shape in dims.items()
-    }
+def _hints(net: Net) -> Iterator[int]:
+    """The sizes that the constants of the first misfit mention."""
+    for name in (name for node in net.conflicts[:1] for op in node.meaning for name in op.inputs):
+        if isinstance(tensor := net.values.get(name), Tensor):
+            is_shape = tensor.dtype in INTEGERS and 0 < tensor.size <= 8 and not tensor.absent
+            yield from (size for size in (tensor.array().ravel().tolist() if is_shape else tensor.shape) if size > 1)
