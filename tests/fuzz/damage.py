@@ -1,5 +1,6 @@
 """Edits that leave a model well formed as a file, so that the damage gets past its reader."""
 
+import json
 import re
 
 import flatbuffers
@@ -161,3 +162,13 @@ def text_model(data, chance):
             )
         text = f"{text[: match.start()]}{new}{text[match.end() :]}"
     return text.encode()
+
+
+def lineage_report(data, chance):
+    report = json.loads(data)
+    for _ in range(chance.choice([1, 2, 9])):
+        entries = report[chance.choice(["records", "lineage_events"])]
+        entry, other = chance.choices(entries, k=2)
+        key = chance.choice(list(entry))
+        entry[key] = chance.choice([other.get(key), other.get(key), None, "", [], [{}], chance.choice(SIZES)])
+    return json.dumps(report).encode()

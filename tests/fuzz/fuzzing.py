@@ -60,6 +60,7 @@ def families():
         ),
         (damage.text_model, _IN_TEXT, [VERSION_1_0.encode(), VERSION_1_3.encode()]),
         (damage.text_model, {}, [dumps.as_csv(dumps.ROWS).encode()]),
+        (damage.lineage_report, {}, stored("*/lineage.json")),
     ]
 
 

@@ -7,7 +7,7 @@ import pytest
 from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-from mdiff.readers.onnx.translations import translation_for
+from mdiff.readers.onnx.translations import _BY_DOMAIN, translation_for
 from tests.onnx.models import FIXTURES, assert_translated, codes, floats, kinds, model_of, opened, single
 
 f32, u8, i8, i32 = np.float32, np.uint8, np.int8, np.int32
@@ -198,6 +198,11 @@ def test_the_defaults_that_translations_assume_are_onnx_runtimes():
                 checked += 1
     assert checked > 50
     assert translation_for("com.microsoft", "Invented", 17) == ("com.microsoft.Invented", None)
+
+
+def test_each_translation_names_an_op_of_onnx_runtime():
+    known = {(schema.domain, schema.name) for schema in get_all_operator_schema()}
+    assert {(domain, op) for domain, table in _BY_DOMAIN.items() for op in table} <= known
 
 
 def optimised(model, folder):

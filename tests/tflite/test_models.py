@@ -89,6 +89,22 @@ def test_calls_without_operands_or_results_pair_in_turn(tmp_path):
     assert not compare(read(path := main.model.save(tmp_path)), read(path)).differs
 
 
+def test_what_is_newer_than_the_schema_package_is_listed_as_unchecked(tmp_path):
+    main = Flatbuffer().main
+    inputs = [main.input((2, 16)), main.tensor((3, 16), externalBuffer=1), -1]
+    main.op("FULLY_CONNECTED", inputs, [main.output((2, 3))], "FullyConnected", quantSpec=[1])
+    unchecked = " ".join(compare(read(path := main.model.save(tmp_path)), read(path)).unchecked)
+    assert "options of FULLY_CONNECTED are newer" in unchecked
+    assert "external TFLite buffers" in unchecked
+
+
+def test_eight_bit_floats_keep_their_scale(tmp_path):
+    main = Flatbuffer().main
+    weight = main.tensor((2,), "float8_e4m3fn", scale=0.5, buffer=main.model.buffer(bytes([0x38, 0x40])))
+    main.op("DEQUANTIZE", [weight], [main.output((2,))])
+    assert run_lowered(main_graph(main.model.save(tmp_path)), [])[0].tolist() == [0.5, 1]
+
+
 def test_four_bit_weights_are_unpacked(tmp_path):
     model = Flatbuffer()
     weight = model.main.tensor((4,), "int4", scale=0.5, buffer=model.buffer(bytes([0xF1, 0x87])))

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import tflite
+from ai_edge_litert import schema_py_generated as litert
 
 from mdiff.readers.tflite import arithmetic, call, graphs, recurrent, schema
+from mdiff.readers.tflite.tensors import DTYPES, enum_names
 from tests.tflite.models import Flatbuffer, assert_runs_as_litert, interpret
 
 random = np.random.default_rng(0)
@@ -227,6 +229,11 @@ def test_every_translation_has_a_case_and_names_a_builtin_op():
     tested_elsewhere = {"DENSIFY", "QUANTIZE", *recurrent.TRANSLATIONS}
     assert graphs.TRANSLATIONS.keys() - {it.id for it in CASES} == tested_elsewhere
     assert graphs.TRANSLATIONS.keys() | arithmetic.RENAMED.keys() <= vars(tflite.BuiltinOperator).keys()
+
+
+def test_the_codes_of_types_and_ops_are_literts():
+    assert {code: name.lower() for code, name in enum_names(litert.TensorType).items()}.items() >= DTYPES.items()
+    assert enum_names(litert.BuiltinOperator).items() >= schema.OPS.items()
 
 
 def test_option_tables_agree_with_the_schema_package():

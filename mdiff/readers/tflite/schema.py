@@ -1,9 +1,11 @@
 """The flatbuffer's subgraphs as plain data. Tensors are still addressed by index."""
 
 import re
+import struct
 from collections.abc import Callable
 from functools import cache
 from math import isfinite
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import tflite
@@ -118,6 +120,21 @@ def option_fields(table_name: str) -> dict[str, str]:
     }
 
 
+@cache
+def _field_count(table_name: str) -> int:
+    """With the deprecated ones, which have no accessor. The generated writer starts by stating it."""
+    counts: list[int] = []
+    getattr(tflite, f"{table_name}Start")(SimpleNamespace(StartObject=counts.append))
+    return counts[0]
+
+
+def _has_newer_fields(table: Any, table_name: str) -> bool:
+    """A vtable has two bytes for its own size, for its table's, and for each field up to the last that is set."""
+    vtable = table.Pos - struct.unpack_from("<i", table.Bytes, table.Pos)[0]
+    (size,) = struct.unpack_from("<H", table.Bytes, vtable)
+    return any(map(table.Offset, range(4 + 2 * _field_count(table_name), size, 2)))
+
+
 def _builtin_options(operator: Any) -> dict[str, Any]:
     if code := operator.BuiltinOptionsType():
         table_name, union = OPTION_TABLES[0].get(code), operator.BuiltinOptions()
@@ -131,7 +148,7 @@ def _builtin_options(operator: Any) -> dict[str, Any]:
         return {}
     table = getattr(tflite, table_name)()
     table.Init(union.Bytes, union.Pos)
-    options = {}
+    options: dict[str, Any] = {UNREAD: code} if _has_newer_fields(union, table_name) else {}
     for field, method in option_fields(table_name).items():
         value = getattr(table, method)()
         if method.endswith("AsNumpy"):
@@ -142,4 +159,4 @@ def _builtin_options(operator: Any) -> dict[str, Any]:
     return options
 
 
-UNREAD = "unread_options"  # stands for an options table that is newer than the schema package
+UNREAD = "unread_options"  # stands for an options table, or a field of one, that is newer than the schema package

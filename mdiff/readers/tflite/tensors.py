@@ -21,6 +21,7 @@ def enum_names(enum: type) -> dict[int, str]:
 
 
 BLOCKWISE = 2  # among the kinds of quantisation details
+EXTERNAL_BUFFER = 24  # in a tensor's vtable; the field is newer than the schema package
 _NEWER_DTYPES = {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}
 DTYPES = _NEWER_DTYPES | {code: name.lower() for code, name in enum_names(tflite.TensorType).items()}
 
@@ -97,7 +98,7 @@ def read_slot(subgraph: Any, index: int, buffers: Buffers) -> Slot:
 
 
 def _quantization(table: Any, dtype: str) -> Quantization | None:
-    if table is None or dtype not in dtypes.INTEGERS:
+    if table is None or not (dtype in dtypes.INTEGERS or dtype.startswith("float8")):
         return None
     scales = numbers(table.ScaleAsNumpy())
     if not any(scales):
@@ -110,9 +111,11 @@ def _quantization(table: Any, dtype: str) -> Quantization | None:
 
 def _constant(table: Any, dtype: str, shape: Shape, buffers: Buffers) -> Tensor | None:
     offset, length = buffers.span(table.Buffer())
-    if not length:
+    if not length and not table._tab.Offset(EXTERNAL_BUFFER):
         return None
     check_shape(shape)
+    if not length:
+        return Absent(dtype, shape, "external TFLite buffers are not read")
     if not buffers.holds(offset, length):
         return Absent(dtype, shape, "its values lie past the end of the file")
     if dtype == "string":
