@@ -51,7 +51,10 @@ def run_op(op: Op, arrays: Sequence[Array | None]) -> list[Array]:
         to_holder = {"to": dtypes.CODES[dtypes.holder(made)]}
         graph.nodes[0].meaning.append(Op("Cast", [graph.outputs[0].tensor], ["held"], to_holder))
         graph.outputs[0].tensor = "held"
-    return run_graph(graph, {})
+    results = run_graph(graph, {})
+    if not all(isinstance(result, np.ndarray) for result in results):
+        raise CannotRun(f"a result of {op.kind} is not a tensor")
+    return results
 
 
 def run_graph(graph: Graph, feeds: Mapping[str, Array], outputs: Sequence[str] | None = None) -> list[Array]:

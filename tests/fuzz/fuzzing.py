@@ -13,7 +13,6 @@ import numpy as np
 
 from mdiff.api import Request
 from mdiff.errors import MdiffError
-from mdiff.readers import read
 from mdiff.reports import markdown, plain, report, summary
 from mdiff.reports.export import export
 from mdiff.tui.state.weights import profile
@@ -90,12 +89,11 @@ def reported(*sources):
 
 def check(sound, damaged):
     try:
-        with warnings.catch_warnings(action="error"):
-            read(damaged)
-    except MdiffError:
+        reported(damaged)
+        assert not reported(damaged, damaged).differs, "it differs from itself"
+    except MdiffError as error:
+        assert str(error).startswith(str(damaged))
         return "refused"
-    reported(damaged)
-    assert not reported(damaged, damaged).differs, "it differs from itself"
     reported(damaged, sound)
     return "differs" if reported(sound, damaged).differs else "same"
 

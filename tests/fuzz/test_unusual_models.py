@@ -45,6 +45,7 @@ ODD = {
     "a window past the image": then_relu("Conv", "x", "w", constants={"w": floats(2, 2, 9, 9)}),
     "weights of text": then_relu("Conv", "x", "w", constants={"w": np.full((4, 2, 1, 1), "text", object)}),
     "a complex factor": then_relu("Mul", "x", "w", constants={"w": np.complex64(1j)}),
+    "a result that is no tensor": then_relu("SplitToSequence", "w", constants={"w": floats(3)}),
     "no channels": then_relu("MatMul", "x", "w", constants={"w": floats(4, 0)}),
     "a negative size": then_relu("Pad", "x", "p", constants={"p": [0, 0, -9, 0, 0, 0, 0, 0]}),
     "a scale that is no number": quantised(np.nan),
