@@ -73,7 +73,7 @@ class Orphans:
         partner = self._matching.partner
         if not step.users or not all(user in partner for user in step.users):
             return
-        if step.kind == "Affine" and step.factor and not any(step.operands[1:]) and step.factor.value:
+        if step.only_scales and step.factor and step.factor.value:
             ours, theirs = (None, step.factor) if side else (step.factor, None)
             finding = self._find(step, side)
             self.passable[step] = gains.of_factors(ours, theirs, finding)
@@ -96,7 +96,7 @@ def _alone(step: Step, side: int, impact: Impact, why: str) -> Change:
 
 
 def _broadcasts(user: Step, other: Step, expansion: Step) -> bool:
-    direct = all(not e.layout and e.shape == expansion.shape for e in user.inputs if e.step is expansion)
+    direct = all(edge.direct for edge in user.inputs if edge.step is expansion)
     pointwise = user.kind in kinds.ELEMENTWISE or user.kind in ("Affine", "MatMul")
     return (
         direct

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from mdiff.diffing.normalise.rules import simplify
+from mdiff.diffing.normalise.rules.slices import part_merged_weights
 from mdiff.diffing.normalise.sizes import Sized, trace_pair
-from mdiff.diffing.normalise.slices import part_merged_weights
 from mdiff.graph import Graph, Shape
 
 

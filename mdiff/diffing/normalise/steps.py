@@ -78,6 +78,11 @@ class Edge:
     def size(self) -> int:
         return prod(self.shape)
 
+    @property
+    def direct(self) -> bool:
+        """Whether it shows the step's result in the step's own order and shape."""
+        return not self.layout and self.shape == self.step.shapes[self.port]
+
     def hops(self) -> list[Edge]:
         """From the step to here."""
         found, edge = [], self
@@ -124,6 +129,11 @@ class Step:
     @property
     def shape(self) -> Shape:
         return self.shapes[0] if self.shapes else UNSTATED_SHAPE
+
+    @property
+    def only_scales(self) -> bool:
+        """Whether it multiplies by one number and does nothing else."""
+        return self.kind == "Affine" and self.factor is not None and not any(self.operands[1:])
 
     def constant(self, index: int) -> Tensor | None:
         operand = self.operands[index] if index < len(self.operands) else None

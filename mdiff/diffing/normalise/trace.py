@@ -8,10 +8,9 @@ import numpy as np
 from mdiff.diffing.arithmetic import kinds, lazy
 from mdiff.diffing.arithmetic.call import Call, Half, Unknown
 from mdiff.diffing.arithmetic.shapes import infer, is_possible, static
-from mdiff.diffing.normalise import quantised
 from mdiff.diffing.normalise.emitter import Emitter, Traced
-from mdiff.diffing.normalise.forms import FORMS, HOPS
-from mdiff.diffing.normalise.openings import OPENINGS
+from mdiff.diffing.normalise.forms import FORMS, HOPS, quantised
+from mdiff.diffing.normalise.forms.openings import OPENINGS
 from mdiff.diffing.normalise.steps import Edge, Net, Operand
 from mdiff.errors import MdiffError
 from mdiff.graph import UNSTATED_SHAPE, Graph, Op, Port, Shape, Tensor, Value

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import permutations
 from typing import NamedTuple
 
+from mdiff.diffing.arithmetic import kinds
 from mdiff.diffing.arithmetic.layout import compose, inverse
 from mdiff.diffing.judge import gains
 from mdiff.diffing.judge.finding import Finding, Relation
@@ -16,6 +17,7 @@ from mdiff.diffing.result import Change, Impact
 
 LONGEST_TAIL = 6  # paired steps after a gap that may still be part of it
 
+_OPAQUE = kinds.CONTROL | {"Carried"}  # no trial runs through these
 _TOO_FINE = ("epsilon", "mode")  # differences that can pass a trial, and that no neighbour makes up for
 
 
@@ -65,7 +67,7 @@ class Gaps:
         """After a pair is judged: note whether it leaves a gap open, or try it alone if only its form differs."""
         if finding in self._failures:
             anchored = finding.matched_by == "weights" and finding.impact < Impact.UNKNOWN
-            if anchored or self.unsettled[a] >= LONGEST_TAIL:
+            if anchored or a.kind in _OPAQUE or self.unsettled[a] >= LONGEST_TAIL:
                 del self.unsettled[a]
         elif any(change.field in ("op", "inputs") for change in finding.doubts):
             self.unsettled[a] = 0

@@ -7,7 +7,7 @@ from mdiff.diffing.arithmetic import kinds, lazy
 from mdiff.diffing.arithmetic.call import Half, Unknown
 from mdiff.diffing.normalise.curve import SQUARE, Curve
 from mdiff.diffing.normalise.emitter import Emitter, Traced
-from mdiff.diffing.normalise.openings import Opening, ints
+from mdiff.diffing.normalise.forms.openings import Opening, ints
 from mdiff.diffing.normalise.steps import Edge, Factor, Operand
 from mdiff.graph import Tensor
 from mdiff.graph.dtypes import FLOATS, INTEGERS

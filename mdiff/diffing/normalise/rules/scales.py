@@ -52,19 +52,6 @@ def join_producer(step: Step) -> bool:
     return True
 
 
-def unshare_norm(step: Step) -> bool:
-    """Two norms of one tensor, which differ only in scale and bias, may share the rest. Each gets its own."""
-    edge = step.inputs[0]
-    norm = edge.step
-    if norm.kind != "Norm" or len(norm.users) < 2 or any(norm.operands[1:]) or norm.factor or step.factor:
-        return False
-    if edge.layout or not edge.shape == norm.shape == step.shape or any(user.kind != "Affine" for user in norm.users):
-        return False
-    step.kind, step.axes, step.attrs = "Norm", norm.axes, norm.attrs
-    step.connect((norm.inputs[0], *step.operands[1:]))
-    return True
-
-
 def raise_mean(step: Step) -> bool:
     """ReduceSum -> Div by the count  =>  ReduceMean."""
     edge = step.inputs[0]
@@ -83,7 +70,7 @@ def raise_subtraction(step: Step) -> bool:
     """x + (-y)  =>  x - y."""
     for kept, edge in permutations(step.inputs, 2):
         minus = edge.step
-        negates = minus.kind == "Affine" and minus.factor and minus.factor.value == -1 and not any(minus.operands[1:])
+        negates = minus.only_scales and minus.factor and minus.factor.value == -1
         if negates and kept.step is not minus and private(step, minus):
             step.kind = "Sub"
             minus.redirect(minus.inputs[0])
@@ -111,6 +98,7 @@ def _scale(host: Step, step: Step) -> None:
 
 
 def _takes(host: Step, weight: Tensor | None, bias: Tensor | None) -> bool:
+    """Whether the host can absorb this scale and shift. For a matrix or a kernel they must be per output channel."""
     if host.kind in ("MatMul", "Embedding") or any(t and t.shape == UNSTATED_SHAPE for t in (weight, bias)):
         return False
     own = host.constant(1)
@@ -122,9 +110,7 @@ def _takes(host: Step, weight: Tensor | None, bias: Tensor | None) -> bool:
     if (host.literal and host.kind != "Conv") or own is None or own.shape == UNSTATED_SHAPE:
         return False
     from_end = 1 if host.kind == "Dense" else len(own.shape if host.literal else host.shape) - 1
-    return all(
-        t is None or t.size == 1 or t.size == (0, *t.shape)[-min(from_end, len(t.shape) + 1)] for t in (weight, bias)
-    )
+    return all(t.size == 1 or (len(t.shape) >= from_end and t.size == t.shape[-from_end]) for t in (weight, bias) if t)
 
 
 def _within(shape: Shape, norm: Step) -> bool:
@@ -148,7 +134,7 @@ def take_operand_scale(step: Step) -> bool:
     """(q * s) @ k  =>  s * (q @ k)."""
     for edge in step.inputs:
         scale = edge.step
-        if scale.kind == "Affine" and scale.factor and not any(scale.operands[1:]) and private(step, scale):
+        if scale.only_scales and scale.factor and private(step, scale):
             source = scale.inputs[0]
             for _ in range(sum(other.step is scale for other in step.inputs)):
                 step.factor = scale.factor.times(step.factor)

@@ -1,15 +1,11 @@
-"""Rules that recognise a decomposed step and carry its parameters along."""
-
-from typing import Any
+"""Rules that recognise a function of one number, however many steps spell it."""
 
 import numpy as np
 
 from mdiff.diffing.arithmetic import lazy
-from mdiff.diffing.arithmetic.call import Half
-from mdiff.diffing.arithmetic.shapes import broadcast, replaced
-from mdiff.diffing.normalise.curve import SQUARE, Curve, Number
+from mdiff.diffing.normalise.curve import Curve, Number
 from mdiff.diffing.normalise.steps import Edge, Operand, Step, never_negative, private
-from mdiff.graph import UNSTATED, UNSTATED_SHAPE, Tensor
+from mdiff.graph import Tensor
 
 LONGEST_CURVE = 12  # steps
 
@@ -67,7 +63,7 @@ def chain_curves(step: Step) -> bool:
     """Threshold -> compound Curve  =>  one Curve, if that is a known function, such as Core ML's HardSwish."""
     edge = step.inputs[0]
     inner = edge.step
-    if inner.kind != "Curve" or step.attrs["curve"].simple or edge.layout or edge.shape != inner.shape:
+    if inner.kind != "Curve" or step.attrs["curve"].simple or not edge.direct:
         return False
     whole = step.attrs["curve"].of(inner.attrs["curve"])
     if inner.attrs["curve"].name != "ThresholdedRelu" or not whole.name or not private(step, inner):
@@ -109,89 +105,6 @@ def _as_curve(step: Step, curves: dict[Step, Curve]) -> Curve:
     factor = Number(step.factor.value, abs(step.factor.value) * step.factor.slack) if step.factor else Number(1, 0)
     line = Curve("Mul", (), (argument(step.inputs[0]), factor, *map(argument, filter(None, step.operands[1:2]))))
     return Curve("Add", (), (line, argument(step.operands[2]))) if step.operands[2] else line
-
-
-def raise_norm(root: Step) -> bool:
-    """x / sqrt(mean(x ** 2) + epsilon), or x times its reciprocal  =>  Norm."""
-    if len(root.inputs) != 2:
-        return False
-    for x, divisor in (root.inputs, root.inputs[::-1]) if root.kind == "Mul" else (root.inputs,):
-        parts, power, guard = [], 1.0 if root.kind == "Mul" else -1.0, 0.0
-        edge = divisor
-        while edge.step.kind == "Curve" and (exponent := _exponent(edge.step.attrs["curve"])):
-            power, guard = power * exponent, guard + float(edge.step.attrs["curve"].settings.get("guard", 0))
-            parts.append(edge.step)
-            edge = edge.step.inputs[0]
-        if power != -0.5:
-            continue
-        epsilon = None
-        if (
-            edge.step.kind == "Affine"
-            and (term := edge.step.constant(2))
-            and not (edge.step.operands[1] or edge.step.factor)
-        ):
-            if term.size != 1:
-                continue
-            epsilon = _epsilon(term)
-            parts.append(edge.step)
-            edge = edge.step.inputs[0]
-        mean = edge.step
-        square = mean.inputs[0].step if mean.kind == "ReduceMean" and not mean.literal else mean
-        if square.attrs.get("curve") != SQUARE or square is mean or not square.inputs[0].same_values(x):
-            continue
-        inner = [divisor, mean.inputs[0], *(part.inputs[0] for part in parts)]
-        if any(e.layout for e in inner) or not _spreads(mean, divisor, x) or not private(root, *parts, mean, square):
-            continue
-        root.kind, root.axes = "Norm", mean.axes
-        root.attrs = {"epsilon": epsilon, "centred": False, **({"guard": guard} if guard else {})}
-        root.swallow(*parts, mean, square)
-        root.connect((x, None, None))
-        return True
-    return False
-
-
-def centre_norm(root: Step) -> bool:
-    """x - mean(x) -> Norm  =>  a centred Norm."""
-    edge = root.inputs[0]
-    minus = edge.step
-    if (
-        minus.kind != "Sub"
-        or len(minus.inputs) != 2
-        or root.attrs["centred"]
-        or edge.layout
-        or edge.shape != minus.shape
-    ):
-        return False
-    x, middle = minus.inputs
-    mean = middle.step
-    if mean.kind != "ReduceMean" or mean.axes != root.axes or middle.layout or not mean.inputs[0].same_values(x):
-        return False
-    if not _spreads(mean, middle, x) or not private(root, minus, mean):
-        return False
-    root.attrs = {**root.attrs, "centred": True}
-    root.swallow(minus, mean)
-    root.connect((x, *root.operands[1:]))
-    return True
-
-
-def _exponent(curve: Curve) -> float:
-    return float({"Sqrt": 0.5, "Reciprocal": -1}.get(curve.name) or curve.settings.get("exponent", 0))
-
-
-def _epsilon(term: Tensor) -> Any:
-    if term.absent:
-        return UNSTATED
-    value = float(term.array().item())
-    return Half(value) if term.storage == "float16" else value
-
-
-def _spreads(mean: Step, statistic: Edge, x: Edge) -> bool:
-    """Whether the statistic is broadcast back over the very axes that it was taken from."""
-    if mean.inputs[0].shape != x.shape:
-        return False
-    if UNSTATED_SHAPE in (x.shape, statistic.shape):
-        return x.shape == statistic.shape
-    return broadcast(statistic.shape, (1,) * len(x.shape)) == replaced(x.shape, dict.fromkeys(mean.axes, 1))
 
 
 def drop_index_wrap(root: Step) -> bool:

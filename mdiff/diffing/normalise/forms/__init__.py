@@ -11,9 +11,9 @@ from mdiff.diffing.arithmetic import geometry, kinds, lazy
 from mdiff.diffing.arithmetic.call import Call, Unknown, known
 from mdiff.diffing.arithmetic.layout import Axes, transposition
 from mdiff.diffing.arithmetic.shapes import LARGEST_SETTING
-from mdiff.diffing.normalise import pointwise, windowed
 from mdiff.diffing.normalise.emitter import Emitter, Traced
-from mdiff.diffing.normalise.openings import Opening, ints, scalar
+from mdiff.diffing.normalise.forms import pointwise, windowed
+from mdiff.diffing.normalise.forms.openings import Opening, ints, scalar
 from mdiff.diffing.normalise.steps import Edge, Operand
 from mdiff.graph import UNSTATED_SHAPE, Tensor
 from mdiff.graph.dtypes import BITS, FLOATS, INTEGERS

@@ -23,7 +23,7 @@ def join_partial_products(root: Step) -> bool:
     (low,), (high,), x = cuts[0].attrs["kept"], cuts[1].attrs["kept"], cuts[0].inputs[0]
     if low.stop != high.start or not x.same_values(cuts[1].inputs[0]) or not private(root, *halves, *cuts):
         return False
-    if any(edge.layout or edge.shape != root.shape or edge.shape != edge.step.shape for edge in root.inputs):
+    if any(not edge.direct or edge.shape != root.shape for edge in root.inputs):
         return False
     weights, biases = ([t for half in halves if (t := half.constant(i))] for i in (1, 2))
     bias = lazy.plus(*biases) if len(biases) == 2 else next(iter(biases), None)
@@ -44,7 +44,7 @@ def chain_slices(step: Step) -> bool:
     """Slice -> Slice  =>  one Slice."""
     edge = step.inputs[0]
     inner = edge.step
-    if inner.kind != "Slice" or inner.literal or step.literal or edge.layout or edge.shape != inner.shape:
+    if inner.kind != "Slice" or inner.literal or step.literal or not edge.direct:
         return False
     kept: dict[int, range] = dict(zip(inner.axes, inner.attrs["kept"]))
     for axis, part in zip(step.axes, step.attrs["kept"]):
@@ -67,7 +67,7 @@ def join_slices(root: Step) -> bool:
     ):
         return False
     x = cuts[0].inputs[0]
-    direct = all(not edge.layout and edge.shape == edge.step.shape for edge in root.inputs)
+    direct = all(edge.direct for edge in root.inputs)
     if not direct or not all(cut.inputs[0].same_values(x) for cut in cuts) or not private(root, *cuts):
         return False
     root.kind = "Gather"
@@ -78,7 +78,7 @@ def join_slices(root: Step) -> bool:
 
 def _cuts_last_axis(edge: Edge) -> bool:
     cut = edge.step
-    if cut.kind != "Slice" or cut.axes != (len(cut.shape) - 1,) or edge.layout or edge.shape != cut.shape:
+    if cut.kind != "Slice" or cut.axes != (len(cut.shape) - 1,) or not edge.direct:
         return False
     return bool(cut.attrs["kept"][0].step == 1)
 

@@ -7,26 +7,24 @@ since an eager rule would hide a real difference.
 from collections.abc import Callable
 
 from mdiff.diffing.arithmetic.call import Unknown
-from mdiff.diffing.normalise.raising import (
-    centre_norm,
+from mdiff.diffing.normalise.rules.curves import (
     chain_curves,
     drop_idle_relu,
     drop_index_wrap,
     finish_curve,
     raise_curve,
-    raise_norm,
 )
-from mdiff.diffing.normalise.scales import (
+from mdiff.diffing.normalise.rules.norms import centre_norm, raise_norm, unshare_norm
+from mdiff.diffing.normalise.rules.padding import absorb_crop, absorb_padding
+from mdiff.diffing.normalise.rules.scales import (
     drop_idle,
     join_producer,
     raise_mean,
     raise_subtraction,
     take_operand_scale,
-    unshare_norm,
 )
-from mdiff.diffing.normalise.slices import chain_slices, join_partial_products, join_slices
+from mdiff.diffing.normalise.rules.slices import chain_slices, join_partial_products, join_slices
 from mdiff.diffing.normalise.steps import Net, Step
-from mdiff.diffing.normalise.windowed import absorb_crop, absorb_padding
 
 RULES: dict[str, tuple[Callable[[Step], bool], ...]] = {
     "Add": (join_partial_products, raise_subtraction, raise_curve),

@@ -7,7 +7,7 @@ import numpy as np
 from mdiff.diffing.arithmetic import lazy
 from mdiff.diffing.arithmetic.call import Unknown
 from mdiff.diffing.normalise.emitter import Emitter, Traced
-from mdiff.diffing.normalise.openings import Opening, scalar
+from mdiff.diffing.normalise.forms.openings import Opening, scalar
 from mdiff.diffing.normalise.steps import Edge, Operand
 from mdiff.graph import Encoding, Tensor
 from mdiff.graph.dtypes import FLOATS
