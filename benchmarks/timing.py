@@ -10,7 +10,7 @@ from statistics import median
 from typing import NamedTuple
 
 ROUNDS = 7
-PATIENCE = 15  # seconds, after which no further round is begun
+PATIENCE = 25  # seconds, after which no further round is begun
 MEGABYTE = 1 << (20 if sys.platform == "darwin" else 10)  # in the unit of `ru_maxrss`
 
 Command = list[str]  # the arguments of a Python interpreter
@@ -32,7 +32,8 @@ def race(folder: Path, *commands: Command) -> list[Figures]:
     deadline = time.perf_counter() + PATIENCE
     while len(rounds) < ROUNDS and time.perf_counter() < deadline:
         rounds.append([_once(folder, command) for command in commands])
-    return [_summed_up(runs) for runs in zip(*rounds)]
+    warm = rounds[1:] or rounds  # in the first round, the first command fetches the files for the others
+    return [_summed_up(runs) for runs in zip(*warm)]
 
 
 def _summed_up(runs: tuple[Figures, ...]) -> Figures:
