@@ -49,7 +49,7 @@ def against_report(model: Model, report: Model) -> Comparison:
     if len(model.graphs) == 1 and _is_source(lineage, nodes, sources):
         writers = [source[0] if source else None for source in sources]
         fused = {node for node, record in zip(writers, lineage.records) if node and node.op != record.op}
-        comparison.rows = with_unrecorded(next(iter(model.graphs.values())), conversion_rows(lineage, writers), fused)
+        comparison.rows = with_unrecorded(model.main, conversion_rows(lineage, writers), fused)
     elif _is_target(lineage, nodes):
         comparison.rows = list(operator_rows(nodes, lineage))
     else:

@@ -9,6 +9,8 @@ from mdiff.graph.model import Graph, Node, Op, Value
 from mdiff.graph.tensor import Array, Inline, Tensor
 from mdiff.graph.vocabulary import DEFAULTS
 
+MADE_UP = "mdiff#"  # starts the name of each tensor that a translation adds
+
 
 class Untranslatable(Exception):
     """Raised by a translation that meets a form of its op which the vocabulary cannot express."""
@@ -89,6 +91,3 @@ class Builder:
         for op in self._ops:
             op.inputs = [renamed.get(name, name) for name in op.inputs]
             op.outputs = [renamed.get(name, name) for name in op.outputs]
-
-
-MADE_UP = "mdiff#"  # starts the name of each tensor that a translation adds

@@ -11,9 +11,7 @@ from mdiff.graph.tensor import Stored
 def graphs_of(model: Model) -> Iterator[Graph]:
     """Every graph, bodies included."""
     for graph in model.graphs.values():
-        yield graph
-        for node in graph.walk():
-            yield from node.bodies.values()
+        yield from graph.with_bodies()
 
 
 def footprint(model: Model) -> list[Path]:

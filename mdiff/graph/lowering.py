@@ -55,20 +55,14 @@ def lower(graph: Graph, *, outputs: Sequence[str] | None = None, fed: Mapping[st
 def _needed(graph: Graph, wanted: Sequence[str], fed: Mapping[str, Value]) -> tuple[list[Op], set[str]]:
     """The ops that lead to the wanted tensors, and every tensor that they read."""
     ops, used = [], set(wanted)
-    for op in reversed([op for node in graph.nodes for op in node.meaning]):
+    for op in reversed(graph.ops()):
         if any(name and name in used and name not in fed for name in op.outputs):
             ops.append(op)
             used.update(op.inputs)
-            for body in op.attrs.values():
-                if isinstance(body, Graph):
-                    read = _needed(body, [port.tensor for port in body.outputs], NOTHING)[1]
-                    used |= read - _defined(body)
+            for body in op.bodies:
+                read = _needed(body, [port.tensor for port in body.outputs], NOTHING)[1]
+                used |= read - body.defined()
     return ops[::-1], used
-
-
-def _defined(graph: Graph) -> set[str]:
-    made = (name for node in graph.nodes for op in node.meaning for name in op.outputs if name)
-    return {*made, *graph.constants, *(port.tensor for port in graph.inputs)}
 
 
 class _Writer:
@@ -150,7 +144,7 @@ class _Writer:
 
     def _body(self, proto: Any, body: Graph) -> None:
         """ONNX lets a body neither reuse an outer name nor return a tensor that it did not make."""
-        renamed = self._renamed.new_child({name: self._fresh() for name in sorted(_defined(body))})
+        renamed = self._renamed.new_child({name: self._fresh() for name in sorted(body.defined())})
         inner = _Writer(proto, renamed, self._serial)
         ops, used = _needed(body, [port.tensor for port in body.outputs], NOTHING)
         inner.write(body, {port.tensor: port.value for port in body.inputs}, ops, used)

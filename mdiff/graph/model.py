@@ -52,6 +52,15 @@ class Op:
     outputs: Sequence[str]
     attrs: Mapping[str, Any]
 
+    @property
+    def bodies(self) -> list[Graph]:
+        return [body for body in self.attrs.values() if isinstance(body, Graph)]
+
+    @property
+    def captured(self) -> tuple[str, ...]:
+        """The outer tensors that its bodies read."""
+        return tuple(dict.fromkeys(name for body in self.bodies for name in body.captured()))
+
 
 @dataclass(slots=True, eq=False)
 class Node:
@@ -93,6 +102,24 @@ class Graph:
             for body in node.bodies.values():
                 yield from body.walk()
 
+    def with_bodies(self) -> list[Graph]:
+        """This graph, and those inside it at any depth."""
+        return [self, *(body for node in self.walk() for body in node.bodies.values())]
+
+    def ops(self) -> list[Op]:
+        """What its own nodes mean, in order."""
+        return [op for node in self.nodes for op in node.meaning]
+
+    def defined(self) -> set[str]:
+        """Its inputs, its constants and the results of its own ops."""
+        made = (name for op in self.ops() for name in op.outputs if name)
+        return {*made, *self.constants, *(port.tensor for port in self.inputs)}
+
+    def captured(self) -> list[str]:
+        """The tensors that it takes from the graphs around it."""
+        own, read = self.defined(), [name for op in self.ops() for name in (*op.inputs, *op.captured)]
+        return [name for name in (*read, *(port.tensor for port in self.outputs)) if name and name not in own]
+
 
 @dataclass(slots=True, eq=False)
 class Model:
@@ -109,3 +136,11 @@ class Model:
     source: bytes | None = None  # the serialised model, when it came from memory
     runnable: str | bytes | None = None  # the file or bytes, if ONNX Runtime can be given them as they are
     companions: list[str] = field(default_factory=list)  # files read with it that no `Stored` constant points at
+
+    @property
+    def name(self) -> str:
+        return self.label or self.path
+
+    @property
+    def main(self) -> Graph:
+        return next(iter(self.graphs.values()))

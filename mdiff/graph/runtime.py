@@ -20,7 +20,7 @@ _FATAL_ONLY = 4
 def infer_op(op: Op, values: Sequence[Value], constants: Sequence[Array | None]) -> list[Value]:
     """A `Value` per output, empty where ONNX cannot tell. Both lists go by the op's inputs."""
     unknown = [Value()] * len(op.outputs)
-    if "." in op.kind or any(isinstance(attribute, Graph) for attribute in op.attrs.values()):
+    if "." in op.kind or op.bodies:
         return unknown
     graph = _alone(op)
     for name, value, array in zip(graph.nodes[0].inputs, values, constants):

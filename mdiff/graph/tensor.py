@@ -19,6 +19,7 @@ UNSTATED_SHAPE: Shape = (-1,)  # for an `Absent` tensor whose file does not give
 UNBOUNDED = 2.0**100  # a slack without limit; not infinity, so that it can be scaled by zero and subtracted
 
 _SMALLEST_MAPPED = 1 << 16  # bytes; fewer are quicker to read
+_NAMES = {np.dtype(name): name for name in dtypes.NATIVE}  # `dtype.name` is slow
 
 
 class Tensor:
@@ -175,6 +176,3 @@ class Absent(Tensor):
 
     def array(self) -> Array:
         raise LookupError(self._reason)
-
-
-_NAMES = {np.dtype(name): name for name in dtypes.NATIVE}  # `dtype.name` is slow

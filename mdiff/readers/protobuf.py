@@ -9,9 +9,6 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from mdiff.errors import MdiffError
-from mdiff.graph.schemas import schema
-
-__all__ = ["LARGE", "Span", "fields", "parse", "schema", "stepped_over"]
 
 Bytes = bytes | mmap.mmap
 

@@ -16,9 +16,8 @@ from mdiff.diffing.compare import compare
 from mdiff.diffing.run.kernels import run_session
 from mdiff.graph import UNSTATED_SHAPE, Inline, dtypes, signatures
 from mdiff.graph.runtime import CannotRun, session
-from mdiff.graph.vocabulary import OPSET
+from mdiff.graph.vocabulary import OPSET, STANDARD
 from mdiff.readers import read
-from mdiff.readers.onnx.opsets import STANDARD
 from tests.onnx.test_node_cases import agree
 
 DECIDED_BY_VALUES = {"NonZero"}

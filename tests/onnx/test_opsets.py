@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from onnx import defs, helper
 
-from mdiff.graph.vocabulary import DEFAULTS, OPSET
-from mdiff.readers.onnx.opsets import STANDARD, upgrade_for
+from mdiff.graph.vocabulary import DEFAULTS, OPSET, STANDARD
+from mdiff.readers.onnx.opsets import upgrade_for
 from tests.onnx.models import assert_translated, floats, kinds, model_of, opened, single
 
 f32 = np.float32

@@ -10,7 +10,7 @@ import numpy as np
 from mdiff.diffing.run import quantised
 from mdiff.diffing.run.distance import MASK
 from mdiff.diffing.run.kernels import Data, compute
-from mdiff.diffing.run.program import NARROW, SINGLE, Cone, Instruction, Program, bodies
+from mdiff.diffing.run.program import NARROW, SINGLE, Cone, Instruction, Program
 from mdiff.diffing.run.rounding import Exact, Stored, widened
 from mdiff.graph import Array, Inline, Node, Op, dtypes
 from mdiff.graph.runtime import CannotRun
@@ -113,7 +113,7 @@ class Evaluation:
         if dtype in _CODES or (floats and op.kind == "Add"):  # codes or their sums, of which some are held as floats
             whole = "int32" if op.kind == "Add" and dtype not in _CODES else dtype
             arrays = [data.astype(SINGLE) if stored == whole else data for data, stored in operands]
-        if bodies(op):  # these state their types, so they get their operands as stored
+        if op.bodies:  # these state their types, so they get their operands as stored
             arrays = [data.astype(stored) if stored == "float16" else data for data, stored in operands]
         return [_held(result, dtype) for result in compute(replace(op, attrs=attrs), arrays, step.captured)]
 

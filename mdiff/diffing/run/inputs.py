@@ -24,7 +24,7 @@ class Inputs:
     """What the options say about the inputs of the base model's main graph."""
 
     def __init__(self, model: Model, options: RunOptions) -> None:
-        ports = next(iter(model.graphs.values())).inputs if model.graphs else []
+        ports = model.main.inputs if model.graphs else []
         saved = Saved(options.inputs, "inputs") if options.inputs is not None else None
         self.origin = saved.origin if saved else ""
         self.given = saved.by_port("input", ports) if saved else {}

@@ -1,6 +1,6 @@
 """A graph as a flat list of ops, any part of which can be run on its own."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Program:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         opened = ((part, node) for node in graph.nodes for op in node.meaning for part in quantised.opened(op))
-        self.instructions = [Instruction(order, op, node, _captured(op)) for order, (op, node) in enumerate(opened)]
+        self.instructions = [Instruction(order, op, node, op.captured) for order, (op, node) in enumerate(opened)]
         self.producers = {name: step for step in self.instructions for name in step.op.outputs if name}
         # How each tensor is stored: as the file states it, and then as a run finds it.
         self.dtypes = {name: value.dtype for name, value in graph.values.items()}
@@ -75,18 +75,3 @@ class Program:
     def draws(self) -> bool:
         """Whether it makes random numbers of its own."""
         return any(step.op.kind in kinds.RANDOM for step in self.instructions)
-
-
-def bodies(op: Op) -> list[Graph]:
-    return [value for value in op.attrs.values() if isinstance(value, Graph)]
-
-
-def _captured(op: Op) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for body in bodies(op) for name in _outer_names(body)))
-
-
-def _outer_names(body: Graph) -> Iterator[str]:
-    ops = [op for node in body.nodes for op in node.meaning]
-    own = {"", *body.constants, *(port.tensor for port in body.inputs), *(name for op in ops for name in op.outputs)}
-    read = [*(name for op in ops for name in (*op.inputs, *_captured(op))), *(port.tensor for port in body.outputs)]
-    return (name for name in read if name not in own)

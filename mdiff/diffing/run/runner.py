@@ -47,7 +47,7 @@ class Runner:
         """`progress` is called often with the stage "running", and may raise to cancel."""
         result = Run(notes=[CAVEAT])
         models = [model for model in (comparison.a, comparison.b) if model]
-        if obstacles := [f"{_name(model)} was not run: {why}" for model in models if (why := _obstacle(model))]:
+        if obstacles := [f"{model.name} was not run: {why}" for model in models if (why := _obstacle(model))]:
             return Run(unchecked=obstacles)
         with np.errstate(all="ignore"):
             if comparison.b is None:
@@ -59,7 +59,7 @@ class Runner:
         return result
 
     def _run_alone(self, comparison: Comparison, result: Run, tick: Callable[[], None]) -> None:
-        model, graph = comparison.a, _main(comparison.a)
+        model, graph = comparison.a, comparison.a.main
         feeds = self._feeds(comparison, 0, graph, {}, {}, result)
         program, names = Program(graph), [port.tensor for port in graph.outputs]
         evaluation = Evaluation(program, program.cone(names, ()), names, feeds, Stored(), tick)
@@ -84,7 +84,7 @@ class Runner:
             try:
                 feeds.append(self._feeds(comparison, side, graph, shapes, passed, result))
             except CannotRun as error:
-                result.unchecked.append(f"{_name(model)} was not run: {error}")
+                result.unchecked.append(f"{model.name} was not run: {error}")
                 return
         programs = Program(graphs[0]), Program(graphs[1])
         walk = Walk(programs, links, comparison.rows)
@@ -100,7 +100,7 @@ class Runner:
             result.outputs.append(tolerance.judge(names[link.a], "b", "a", ours, theirs))
             if ours.dtype.kind == "f" and np.isnan(ours).any():
                 result.unchecked.append(f"the output {names[link.a]} holds NaN here, which cannot be compared")
-        if graphs[0] is _main(models[0]):
+        if graphs[0] is models[0].main:
             result.outputs += self._against_expected([a, b], links)
         for model, blocks in zip(models, walk.blocks):
             result.unchecked += _stops(model, blocks)
@@ -117,7 +117,7 @@ class Runner:
         result: Run,
     ) -> dict[str, Array]:
         """`passed` holds what the other model's inputs give. Raises `CannotRun`."""
-        given = self._inputs.given if graph is _main(comparison.a) and not side else {}
+        given = self._inputs.given if graph is comparison.a.main and not side else {}
         within = (row for row in comparison.rows if row.a and row.b and row.graph in ("", graph.name))
         frame = next((row.frames[side] for row in within), NO_FRAME)
         feeds = {}
@@ -165,7 +165,7 @@ def _finish(
         computed |= run_as_it_is(model, program, feeds)
     except CannotRun as error:
         if len(computed) == len(outputs):  # or else the op at fault is named anyway
-            result.notes.append(f"{_name(model)} was run op by op, as ONNX Runtime refuses the file: {error}")
+            result.notes.append(f"{model.name} was run op by op, as ONNX Runtime refuses the file: {error}")
     return _Ran(side, program, computed)
 
 
@@ -181,15 +181,7 @@ def _dims(values: Array) -> list[int]:
 
 
 def _precision(expected: Array) -> str:
-    return "float16" if expected.dtype == np.float16 else "float32"
-
-
-def _main(model: Model) -> Graph:
-    return next(iter(model.graphs.values()))
-
-
-def _name(model: Model) -> str:
-    return model.label or model.path
+    return "float16" if expected.dtype == np.float16 else SINGLE
 
 
 def _obstacle(model: Model) -> str:
@@ -207,6 +199,6 @@ def _stops(model: Model, blocks: Sequence[Blocked]) -> Iterator[str]:
     nodes = list(dict.fromkeys(block.node for block in blocks))
     for node in nodes[:MOST_NAMED]:
         name = node.name or next(iter(node.outputs), "")
-        yield f"{_name(model)} was run up to {node.op} {name}: {reasons[node]}"
+        yield f"{model.name} was run up to {node.op} {name}: {reasons[node]}"
     if len(nodes) > MOST_NAMED:
-        yield f"{len(nodes) - MOST_NAMED:,} more nodes of {_name(model)} could not be run"
+        yield f"{len(nodes) - MOST_NAMED:,} more nodes of {model.name} could not be run"

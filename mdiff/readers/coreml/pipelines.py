@@ -71,12 +71,8 @@ def _convert(stage: Graph, port: Port, given: str, root: Builder) -> None:
             node.meaning.insert(0, cast)
 
 
-def _graphs(graph: Graph) -> list[Graph]:
-    return [graph, *(body for node in graph.walk() for body in node.bodies.values())]
-
-
 def _defined(stage: Graph) -> Iterator[str]:
-    for graph in _graphs(stage):
+    for graph in stage.with_bodies():
         yield from graph.constants
         yield from (port.tensor for port in graph.inputs)
         yield from (output for node in graph.nodes for output in node.outputs)
@@ -86,7 +82,7 @@ def _rename(stage: Graph, names: dict[str, str]) -> None:
     def renamed(tensors: Iterable[str]) -> list[str]:
         return [names.get(tensor, tensor) for tensor in tensors]
 
-    for graph in _graphs(stage):
+    for graph in stage.with_bodies():
         graph.constants = dict(zip(renamed(graph.constants), graph.constants.values()))
         graph.values = dict(zip(renamed(graph.values), graph.values.values()))
         for port in graph.inputs + graph.outputs:

@@ -6,6 +6,7 @@ from typing import Any
 
 from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Model
+from mdiff.graph.schemas import schema
 from mdiff.readers import files, protobuf
 from mdiff.readers.coreml import interface, pipelines, programs
 from mdiff.readers.coreml.interface import Feature
@@ -34,7 +35,7 @@ def fill(model: Model, file: Folder, blobs: Blobs) -> None:
 
 
 def _parse(file: Folder) -> Any:
-    message_type = protobuf.schema("coremltools.proto", "Model_pb2").Model
+    message_type = schema("coremltools.proto", "Model_pb2").Model
     if not isinstance(file, Path):
         return protobuf.parse(message_type, file.read_bytes())
     with files.mapped(file) as data:

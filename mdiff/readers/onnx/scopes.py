@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from mdiff.readers.onnx.opsets import STANDARD
+from mdiff.graph.vocabulary import STANDARD
 
 STAMPS_KEY = "pkg.onnxscript.rewriter.rule_name"
 NAMESPACE_KEY = "namespace"

@@ -2,11 +2,12 @@
 
 from functools import lru_cache
 
+from mdiff.graph.vocabulary import STANDARD
 from mdiff.readers.onnx import blocked
 from mdiff.readers.onnx.attention import ATTENTION
 from mdiff.readers.onnx.call import Translation
 from mdiff.readers.onnx.fusions import FUSIONS
-from mdiff.readers.onnx.opsets import STANDARD, upgrade_for
+from mdiff.readers.onnx.opsets import upgrade_for
 from mdiff.readers.onnx.quantised import QUANTISED
 
 _BY_DOMAIN = {"com.microsoft": FUSIONS | QUANTISED | ATTENTION, blocked.DOMAIN: blocked.BLOCKED}
