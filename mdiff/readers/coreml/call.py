@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from mdiff.graph import Builder, Dim, Tensor, Untranslatable, Value, dtypes
+from mdiff.graph import Builder, Dim, Tensor, Untranslatable, Value
+from mdiff.readers import idioms
 
-# What a translation raises when a file gives an op arguments of the wrong kind, length or range.
-MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+MISFITS = (*idioms.MISFITS, AttributeError)  # a setting may be a number where a mode is expected
 
 MAX_SETTING = 64  # a constant of more values is a weight, and is not read on opening
 
 
-class Call:
+class Call(idioms.Idioms):
     """Hands out arguments as tensors or as settings, and remembers which way each one went."""
 
-    __slots__ = ("builder", "op", "operands", "opset", "results", "settings", "tensors", "unread")
+    __slots__ = ("operands", "opset", "results", "settings", "tensors", "unread")
 
     def __init__(
         self,
@@ -26,8 +26,7 @@ class Call:
         results: Sequence[Value] = (Value(),),
         opset: int = 15,
     ) -> None:
-        self.builder = builder
-        self.op = builder.op
+        super().__init__(builder)
         self.tensors = tensors
         self.settings = settings  # for the arguments that `tensors` lacks
         self.results = results
@@ -95,7 +94,7 @@ class Call:
         """A scalar argument as an int64 tensor of one element."""
         if self.is_setting(key):
             return self.builder.ints(np.reshape(self.need(key), 1))
-        return self.op("Reshape", self.ints(key), self.builder.ints([1]))
+        return self.reshape(self.ints(key), [1])
 
     def like(self, key: str, model: str = "x") -> str:
         """An optional argument in the type of another; from iOS 17 on, the two may differ."""
@@ -106,9 +105,6 @@ class Call:
 
     def number(self, values: Any, model: str = "x") -> str:
         return self.builder.constant(values, self.value(model).dtype or "float32")
-
-    def cast(self, name: str, dtype: str) -> str:
-        return self.op("Cast", name, to=dtypes.CODES[dtype])
 
     def value(self, key: str = "x") -> Value:
         return self.builder.value(self.tensors[key][0])
@@ -128,20 +124,11 @@ class Call:
             raise Untranslatable
         return size
 
-    def reshape(self, name: str, shape: Sequence[int]) -> str:
-        return self.op("Reshape", name, self.builder.ints(shape))
-
-    def squeeze(self, name: str, *axes: int) -> str:
-        return self.op("Squeeze", name, self.builder.ints(axes)) if axes else name
-
-    def unsqueeze(self, name: str, *axes: int) -> str:
-        return self.op("Unsqueeze", name, self.builder.ints(axes)) if axes else name
-
     def slice(self, name: str, axis: int, start: int, end: int) -> str:
         return self.op("Slice", name, *(self.builder.ints([number]) for number in (start, end, axis)))
 
 
-Translation = Callable[[Call], str | Sequence[str]]
+Translation = Callable[[Call], idioms.Results]
 
 
 def is_setting(tensor: Tensor | None) -> bool:

@@ -6,26 +6,27 @@ from typing import Any
 import numpy as np
 
 from mdiff.graph import UNSTATED, Absent, Builder, Encoding, Inline, Node, Shape, Untranslatable, dtypes
+from mdiff.readers.idioms import MISFITS, Idioms, Results, as_list
 
-Results = str | Sequence[str]
+NOT_IN_DUMP = "a DLC dump holds no weight values"
+
 Translation = Callable[["Call"], Results]
 
 # Per quantised tensor: its one encoding, one for each channel, or none where the dump leaves them out.
 Encodings = Mapping[str, Sequence[Encoding]]
 
 
-class Call:
+class Call(Idioms):
     def __init__(self, builder: Builder, node: Node, encodings: Encodings) -> None:
-        self.builder, self.node, self._encodings = builder, node, encodings
-        self.op, self.ops, self.ints = builder.op, builder.ops, builder.ints
+        super().__init__(builder)
+        self.node, self.ints, self._encodings = node, builder.ints, encodings
         self.used: set[str] = set()
 
     def run(self, translation: Translation) -> Sequence[str]:
         try:
-            found = translation(self)
-            results = zip([found] if isinstance(found, str) else found, self.node.outputs, strict=True)
+            results = zip(as_list(translation(self)), self.node.outputs, strict=True)
             return [self._convert("QuantizeLinear", x, name) for x, name in results]
-        except (LookupError, ValueError, TypeError, ArithmeticError) as error:  # parameters that the op cannot take
+        except MISFITS as error:
             raise Untranslatable from error
 
     def get(self, key: str, default: Any = UNSTATED) -> Any:
@@ -78,19 +79,12 @@ class Call:
         with np.errstate(over="ignore"):
             return self.builder.constant(Inline(np.array(float(value), dtypes.holder(dtype)), dtype))
 
-    def cast(self, x: str, position: int = 0) -> str:
-        """To the type of an output."""
-        return self.op("Cast", x, to=dtypes.CODES[self.real_dtype(self.node.outputs[position])])
-
-    def transpose(self, x: str, *perm: int) -> str:
-        return self.op("Transpose", x, perm=perm)
+    def cast_to_result(self, x: str, position: int = 0) -> str:
+        return self.cast(x, self.real_dtype(self.node.outputs[position]))
 
     def weight(self, position: int, *perm: int) -> str:
         """A weight in the vocabulary's order of axes. Old dumps give it no shape, so there is nothing to order."""
         return self.transpose(self[position], *perm) if self.is_shaped(position) else self[position]
-
-    def reshape(self, x: str, shape: Sequence[int]) -> str:
-        return self.op("Reshape", x, self.ints(shape))
 
     def _shape(self, name: str) -> Shape:
         return tuple(map(int, self.builder.value(name).shape))  # type: ignore[arg-type]
@@ -110,6 +104,3 @@ class Call:
         scale = self.builder.constant(np.reshape([it.scale for it in encodings], size), "float32")
         zero = Inline(np.array([it.zero_point for it in encodings], dtypes.holder(dtype)).reshape(size), dtype)
         return self.op(kind, x, scale, self.builder.constant(zero), **({"axis": axis} if size else {}))
-
-
-NOT_IN_DUMP = "a DLC dump holds no weight values"

@@ -1,6 +1,7 @@
 """Elementwise ops. Old dumps name the operation; new ones give a code."""
 
-from mdiff.readers.dlc.call import Call, Results, Translation
+from mdiff.readers.dlc.call import Call, Translation
+from mdiff.readers.idioms import Results
 
 RENAMED = {
     **{kind: kind for kind in ("Abs", "Add", "And", "Asin", "Atan", "Ceil", "Cos", "Equal", "Exp", "Floor", "Greater")},
@@ -41,11 +42,6 @@ def _hard_swish(c: Call) -> Results:
     return c.op("HardSwish", c[0])
 
 
-def _squared_difference(c: Call) -> Results:
-    difference = c.op("Sub", c[0], c[1])
-    return c.op("Mul", difference, difference)
-
-
 OPERATIONS: dict[str, Translation] = {
     **{name: _renamed(kind) for name, kind in RENAMED.items()},
     "Elu": lambda c: c.op("Elu", c[0], alpha=c.real("alpha")),
@@ -57,7 +53,7 @@ OPERATIONS: dict[str, Translation] = {
     "Relu6": lambda c: c.op("Clip", c[0], c.number(0), c.number(6)),
     "ReluMinMax": lambda c: c.op("Clip", c[0], c.number(c.get("min_value")), c.number(c.get("max_value"))),
     "Rsqrt": lambda c: c.op("Reciprocal", c.op("Sqrt", c[0])),
-    "SquaredDifference": _squared_difference,
+    "SquaredDifference": lambda c: c.square(c.op("Sub", c[0], c[1])),
 }
 
 

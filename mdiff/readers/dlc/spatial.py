@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from mdiff.graph import UNSTATED
-from mdiff.readers.dlc.call import Call, Results, Translation
+from mdiff.graph import UNSTATED, Untranslatable
+from mdiff.readers.dlc.call import Call, Translation
+from mdiff.readers.idioms import Results
 
 POOLS = {"PoolMax2d": "MaxPool", "PoolMax3d": "MaxPool", "PoolAvg2d": "AveragePool", "PoolAvg3d": "AveragePool"}
 
@@ -12,7 +13,7 @@ POOLS = {"PoolMax2d": "MaxPool", "PoolMax3d": "MaxPool", "PoolAvg2d": "AveragePo
 def _channels_first(step: Callable[[Call, str], str]) -> Translation:
     def translate(c: Call) -> Results:
         rank = len(c.result_shape())
-        return c.transpose(step(c, c.transpose(c[0], 0, rank - 1, *range(1, rank - 1))), 0, *range(2, rank), 1)
+        return c.channels_last(step(c, c.channels_first(c[0], rank)), rank)
 
     return translate
 
@@ -98,7 +99,7 @@ def _blocks(kind: str, **attrs: str) -> Translation:
 
 def _instance_norm(c: Call, x: str) -> str:
     if not c.get("normalize_variance", 1):
-        raise ValueError("it only centres")
+        raise Untranslatable  # it only centres
     return c.op("InstanceNormalization", x, *c.inputs(1), epsilon=c.real("epsilon"))
 
 

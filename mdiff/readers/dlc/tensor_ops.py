@@ -2,11 +2,11 @@
 
 from math import prod
 
-from mdiff.graph import UNSTATED
-from mdiff.readers.dlc.call import Call, Results, Translation
+from mdiff.graph import UNSTATED, Untranslatable
+from mdiff.readers.dlc.call import Call, Translation
+from mdiff.readers.idioms import END, Results
 
 REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare")
-END = 2**63 - 1
 
 
 def _with_bias(c: Call, x: str) -> str:
@@ -25,8 +25,7 @@ def _matmul(c: Call) -> Results:
     def operand(position: int) -> str:
         if not c.get(f"transpose_in{position}", 0) or not c.is_shaped(position):
             return c[position]
-        *batch, rows, columns = range(len(c.shape(position)))
-        return c.transpose(c[position], *batch, columns, rows)
+        return c.swap_last_axes(c[position], len(c.shape(position)))
 
     return _with_bias(c, c.op("MatMul", operand(0), operand(1)))
 
@@ -36,7 +35,7 @@ def _first_of_last_axes(c: Call) -> int | str:
     if isinstance(axes, str):
         return axes
     if sorted(axis % rank for axis in axes) != list(range(rank - len(axes), rank)):
-        raise ValueError("the vocabulary normalises the last axes only")
+        raise Untranslatable  # the vocabulary normalises the last axes only
     return -len(axes)
 
 
@@ -66,12 +65,12 @@ def _reduce(c: Call) -> Results:
 
 
 def _extreme(kind: str) -> Translation:
-    return lambda c: c.cast(c.op(kind, c[0], axis=c.integer("axis"), keepdims=c.integer("keep_dims")))
+    return lambda c: c.cast_to_result(c.op(kind, c[0], axis=c.integer("axis"), keepdims=c.integer("keep_dims")))
 
 
 def _top_k(c: Call) -> Results:
     values, indices = c.ops("TopK", 2, c[0], c.ints(c.need("k")), largest=c.integer("largest"))
-    return values, c.cast(indices, 1)
+    return values, c.cast_to_result(indices, 1)
 
 
 def _reshape(c: Call) -> Results:
@@ -87,12 +86,12 @@ def _split(c: Call) -> Results:
 
 def _unpack(c: Call) -> Results:
     (axis,), count = c.need("axis"), len(c.node.outputs)
-    return [c.op("Squeeze", x, c.ints([axis])) for x in c.ops("Split", count, c[0], axis=axis, num_outputs=count)]
+    return [c.squeeze(x, axis) for x in c.ops("Split", count, c[0], axis=axis, num_outputs=count)]
 
 
 def _pack(c: Call) -> Results:
     (axis,) = c.need("axis")
-    return c.op("Concat", *(c.op("Unsqueeze", x, c.ints([axis])) for x in c.inputs()), axis=axis)
+    return c.stack(c.inputs(), axis)
 
 
 def _strided_slice(c: Call) -> Results:
@@ -129,7 +128,7 @@ def _cumulative_sum(c: Call) -> Results:
 
 def _convert(c: Call) -> Results:
     c.used.add("to_type")
-    return c[0] if c.real_dtype(c.node.inputs[0]) == c.real_dtype(c.node.outputs[0]) else c.cast(c[0])
+    return c[0] if c.real_dtype(c.node.inputs[0]) == c.real_dtype(c.node.outputs[0]) else c.cast_to_result(c[0])
 
 
 TRANSLATIONS: dict[str, Translation] = {

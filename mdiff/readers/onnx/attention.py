@@ -5,18 +5,18 @@ from functools import reduce
 from math import isinf
 from typing import Any
 
-from mdiff.graph import Untranslatable, dtypes
+from mdiff.graph import Untranslatable
 from mdiff.readers.onnx.call import Call, Translation
 from mdiff.readers.onnx.quantised import dequantized
 
 
 def _heads(call: Call, x: str, count: int) -> str:
     """[batch, length, hidden] as [batch, heads, length, head size]."""
-    return call.op("Transpose", call.op("Reshape", x, call.ints([0, 0, count, -1])), perm=(0, 2, 1, 3))
+    return call.transpose(call.reshape(x, [0, 0, count, -1]), 0, 2, 1, 3)
 
 
 def _merged(call: Call, x: str) -> str:
-    return call.op("Reshape", call.op("Transpose", x, perm=(0, 2, 1, 3)), call.ints([0, 0, -1]))
+    return call.reshape(call.transpose(x, 0, 2, 1, 3), [0, 0, -1])
 
 
 def _range(call: Call, start: str, end: str) -> str:
@@ -24,7 +24,7 @@ def _range(call: Call, start: str, end: str) -> str:
 
 
 def _int64(call: Call, x: str, *shape: int) -> str:
-    return call.op("Reshape", call.op("Cast", x, to=dtypes.CODES["int64"]), call.ints(shape))
+    return call.reshape(call.cast(x, "int64"), shape)
 
 
 def _attend(call: Call, qkv: Sequence[str], bias: str, past: Sequence[str], **attrs: Any) -> list[str]:
@@ -36,7 +36,7 @@ def _attend(call: Call, qkv: Sequence[str], bias: str, past: Sequence[str], **at
         bias = call.op("Expand", bias, lengths)
     if not any(past):
         return [_merged(call, call.op("Attention", *qkv, *filter(None, [bias]), **attrs)), *qkv[1:]]
-    y, *present = call.builder.ops("Attention", 3, *qkv, bias, *past, **attrs)
+    y, *present = call.ops("Attention", 3, *qkv, bias, *past, **attrs)
     return [_merged(call, y), *present]
 
 
@@ -52,12 +52,11 @@ def _padding_bias(call: Call, mask: str, bias: str, keys: str, past_keys: str) -
         total = call.add(call.size(keys, 2), past_keys and call.size(past_keys, 2))
         kept = call.op("Less", _range(call, call.ints(0), total), _int64(call, mask, -1, 1, 1, 1))
     else:
-        axes = call.ints({2: [1, 2], 3: [1]}[rank])
-        kept = call.op("Cast", call.op("Unsqueeze", mask, axes), to=dtypes.CODES["bool"])
+        kept = call.cast(call.unsqueeze(mask, *{2: [1, 2], 3: [1]}[rank]), "bool")
     if isinf(filtered) or not call.value(like).dtype:
         return call.add(call.op("Where", kept, call.like(0, like), call.like(filtered, like)), bias)
     # (1 - mask) * filtered, as exporters spell it
-    dropped = call.op("Sub", call.like(1, like), call.op("Cast", kept, to=dtypes.CODES[call.value(like).dtype]))
+    dropped = call.op("Sub", call.like(1, like), call.cast(kept, call.value(like).dtype))
     return call.add(call.scaled(dropped, filtered, like), bias)
 
 
@@ -72,13 +71,13 @@ def _self_attention(call: Call, x: str, weights: str, bias: str, mask: str, past
     y, *present = _attend(call, qkv, scores, earlier, is_causal=call.take("unidirectional", 0))
     if not call.wants(1):
         return [y]
-    return [y, call.op("Concat", *(call.op("Unsqueeze", half, call.ints([0])) for half in present), axis=0)]
+    return [y, call.stack(present, 0)]
 
 
 def _thirds(call: Call, x: str, sizes: Sequence[int] | None, axis: int = -1) -> list[str]:
     if sizes:
-        return call.builder.ops("Split", 3, x, call.ints(sizes), axis=axis)
-    return call.builder.ops("Split", 3, x, axis=axis, num_outputs=3)
+        return call.ops("Split", 3, x, call.ints(sizes), axis=axis)
+    return call.ops("Split", 3, x, axis=axis, num_outputs=3)
 
 
 def _q_attention(call: Call) -> Sequence[str]:
@@ -123,7 +122,7 @@ def _group_query_attention(call: Call) -> Sequence[str]:
     keys = _range(call, call.ints(0), _int64(call, total))
     conditions = [call.op("LessOrEqual", keys, _int64(call, last_key, -1, 1, 1, 1))]
     if (window := call.take("local_window_size", -1)) > 0:
-        distance = call.op("Sub", call.op("Unsqueeze", queries, call.ints([1])), keys)
+        distance = call.op("Sub", call.unsqueeze(queries, 1), keys)
         conditions.append(call.op("Less", distance, call.ints(window)))
     kept = reduce(lambda a, b: call.op("And", a, b), conditions)
     mask = call.op("Where", kept, scores, call.like(-float("inf"), scores)) if scores else kept
@@ -153,7 +152,7 @@ def _rotary_embedding(call: Call) -> str:
     count, turning, flat = call.take("num_heads", 0), call.take("rotary_embedding_dim", 0), call.rank(x) == 3
     if flat:
         shape = [0, 0, count, -1] if turning else [0, 0, -1, _turning_width(call, cos)]
-        x = call.op("Transpose", call.op("Reshape", x, call.ints(shape)), perm=(0, 2, 1, 3))
+        x = call.transpose(call.reshape(x, shape), 0, 2, 1, 3)
     if call.rank(positions) < 2:  # just the first position
         steps = _range(call, call.ints(0), call.size(x, 2))
         positions = _per_batch_entry(call, call.op("Add", steps, positions), x)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdiff.graph import Array, Decoded, Graph, Node, Op, Untranslatable
 from mdiff.readers.onnx.call import Call, Translation
-from mdiff.readers.onnx.fusions import CONV_SETTINGS, activated, channels_first, channels_last
+from mdiff.readers.onnx.fusions import CONV_SETTINGS, activated
 
 DOMAIN = "com.microsoft.nchwc"
 
@@ -59,13 +59,13 @@ def _conv(call: Call) -> str:
 
 def _reorder_input(call: Call) -> str:
     (x,) = call.inputs(1)
-    return channels_first(call, x, 4) if call.take("channels_last", 0) else x
+    return call.channels_first(x, 4) if call.take("channels_last", 0) else x
 
 
 def _reorder_output(call: Call) -> str:
     (x,) = call.inputs(1)
     call.ignore("channels")  # the padding that it cuts off is already gone
-    return channels_last(call, x, 4) if call.take("channels_last", 0) else x
+    return call.channels_last(x, 4) if call.take("channels_last", 0) else x
 
 
 def _upsample(call: Call) -> str:

@@ -7,8 +7,9 @@ import numpy as np
 
 from mdiff.graph import Builder, Node, Op, Untranslatable, Value
 from mdiff.graph.vocabulary import DEFAULTS
+from mdiff.readers.idioms import MISFITS, Idioms, Results, as_list
 
-Translation = Callable[["Call"], str | Sequence[str]]
+Translation = Callable[["Call"], Results]
 
 _REQUIRED: Any = object()
 _SHAPE_SIZED = 64  # a larger constant does not decide a shape
@@ -46,11 +47,11 @@ class Inference:
         self._done = len(nodes)
 
 
-class Call:
+class Call(Idioms):
     def __init__(self, node: Node, kind: str, opset: int, inference: Inference) -> None:
+        super().__init__(inference.builder)
         self.node, self.kind, self.opset = node, kind, opset
-        self.builder, self.value = inference.builder, inference.value
-        self.op, self.ints = self.builder.op, self.builder.ints
+        self.value, self.ints = inference.value, self.builder.ints
         self._unused = dict(node.attributes)
         self._unused.pop("consumed_inputs", None)  # a hint for memory reuse in opset 1
         self._defaults: dict[str, Any] = {}
@@ -61,10 +62,9 @@ class Call:
 
         def checked() -> Sequence[str]:
             try:
-                results = translation(self)
-            except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+                results = as_list(translation(self))
+            except MISFITS as error:
                 raise Untranslatable from error  # a malformed node costs only itself
-            results = [results] if isinstance(results, str) else results
             if self._unused or any(name and not any(results[i : i + 1]) for i, name in enumerate(node.outputs)):
                 raise Untranslatable
             node.defaults = {name: value for name, value in self._defaults.items() if name not in node.attributes}
@@ -117,7 +117,7 @@ class Call:
         while inputs and not inputs[-1]:
             inputs = inputs[:-1]
         self._defaults |= {name: value for name, value in DEFAULTS.get(kind, {}).items() if name not in attrs}
-        return self.builder.ops(kind, len(self.node.outputs), *inputs, **self.rest() | attrs)
+        return self.ops(kind, len(self.node.outputs), *inputs, **self.rest() | attrs)
 
     def rank(self, name: str) -> int:
         if (shape := self.value(name).shape) is None:

@@ -34,18 +34,10 @@ def _nhwc(kind: str) -> Translation:
     def translate(call: Call) -> str:
         x, *rest = call.inputs(3 if kind == "Conv" else 1)
         rank = len(call.node.attributes["kernel_shape"]) + 2 if kind != "Conv" else call.rank(rest[0])
-        rest[:1] = [channels_first(call, weight, rank) for weight in rest[:1]]
-        return channels_last(call, call.forward(kind, channels_first(call, x, rank), *rest)[0], rank)
+        rest[:1] = [call.channels_first(weight, rank) for weight in rest[:1]]
+        return call.channels_last(call.forward(kind, call.channels_first(x, rank), *rest)[0], rank)
 
     return translate
-
-
-def channels_first(call: Call, x: str, rank: int) -> str:
-    return call.op("Transpose", x, perm=(0, rank - 1, *range(1, rank - 1)))
-
-
-def channels_last(call: Call, x: str, rank: int) -> str:
-    return call.op("Transpose", x, perm=(0, *range(2, rank), 1))
 
 
 def _fused_gemm(call: Call) -> str:
@@ -118,11 +110,11 @@ def _group_norm(call: Call) -> str:
     x, scale, bias = call.inputs(3)
     last = call.take("channels_last", 1)
     settings: dict[str, Any] = {"num_groups": call.take("groups"), "epsilon": call.take("epsilon", 1e-5)}
-    y = call.op("GroupNormalization", channels_first(call, x, 4) if last else x, scale, bias, **settings)
+    y = call.op("GroupNormalization", call.channels_first(x, 4) if last else x, scale, bias, **settings)
     if (activation := call.take("activation")) not in (0, 1):
         raise Untranslatable
     y = call.op("Mul", y, call.op("Sigmoid", y)) if activation else y
-    return channels_last(call, y, 4) if last else y
+    return call.channels_last(y, 4) if last else y
 
 
 FUSIONS: dict[str, Translation] = {

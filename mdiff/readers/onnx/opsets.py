@@ -97,8 +97,8 @@ def _group_normalization(call: Call) -> Sequence[str]:
     """Scale and bias were per group."""
     (x, *per_group), groups = call.inputs(3), call.take("num_groups")
     repeats = call.op("Div", call.op("Shape", x, start=1, end=2), call.ints([groups]))
-    columns = [call.op("Expand", call.op("Unsqueeze", values, call.ints([1])), repeats) for values in per_group]
-    return call.forward(call.kind, x, *(call.op("Reshape", c, call.ints([-1])) for c in columns), num_groups=groups)
+    columns = [call.op("Expand", call.unsqueeze(values, 1), repeats) for values in per_group]
+    return call.forward(call.kind, x, *(call.reshape(c, [-1]) for c in columns), num_groups=groups)
 
 
 def _cast_by_name(call: Call) -> Sequence[str]:

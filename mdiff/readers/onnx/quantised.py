@@ -7,7 +7,6 @@ import numpy as np
 
 from mdiff.graph import Absent, Array, Decoded, Inline, Shape, Untranslatable, dtypes
 from mdiff.readers.onnx.call import Call, Translation
-from mdiff.readers.onnx.fusions import channels_first, channels_last
 from mdiff.readers.onnx.opsets import flattening
 
 
@@ -25,7 +24,7 @@ def _in_layout(call: Call, kind: str, x: str, *rest: str, rank_of: str) -> str:
         return call.forward(kind, x, *rest)[0]
     kernel = call.node.attributes.get("kernel_shape")
     rank = len(kernel) + 2 if kernel else call.rank(rank_of)
-    return channels_last(call, call.forward(kind, channels_first(call, x, rank), *rest)[0], rank)
+    return call.channels_last(call.forward(kind, call.channels_first(x, rank), *rest)[0], rank)
 
 
 def _q_linear(kind: str, operands: int) -> Translation:
@@ -75,14 +74,14 @@ def _q_gemm(call: Call) -> str:
 def _matmul_integer_to_float(call: Call, inputs: Sequence[str] = ()) -> str:
     """Spelled as the quantiser writes it before the fusion."""
     a, b, a_scale, b_scale, a_zero, b_zero, bias = inputs or call.inputs(7)
-    to = dtypes.CODES[call.builder.value(b_scale).dtype or "float32"]
-    product = call.op("Cast", call.op("MatMulInteger", a, b, a_zero, b_zero), to=to)
+    dtype = call.builder.value(b_scale).dtype or "float32"
+    product = call.cast(call.op("MatMulInteger", a, b, a_zero, b_zero), dtype)
     return call.add(call.op("Mul", product, call.op("Mul", a_scale, b_scale)), bias)
 
 
 def _dynamic_quantize_matmul(call: Call) -> str:
     x, b, b_scale, b_zero, bias = call.inputs(5)
-    a, a_scale, a_zero = call.builder.ops("DynamicQuantizeLinear", 3, x)
+    a, a_scale, a_zero = call.ops("DynamicQuantizeLinear", 3, x)
     return _matmul_integer_to_float(call, (a, b, a_scale, b_scale, a_zero, b_zero, bias))
 
 
@@ -96,10 +95,10 @@ def _dynamic_quantize_lstm(call: Call) -> Sequence[str]:
 def _lstm_weight(call: Call, codes: str, scale: str, zero_point: str) -> str:
     """Stored as [directions, inputs, gates], with a scale per direction or per direction and gate row."""
     if call.rank(scale) < 2:
-        return call.op("Transpose", dequantized(call, codes, scale, zero_point, axis=0), perm=(0, 2, 1))
-    scale, zero_point = (call.op("Unsqueeze", name, call.ints([1])) for name in (scale, zero_point))
+        return call.transpose(dequantized(call, codes, scale, zero_point, axis=0), 0, 2, 1)
+    scale, zero_point = (call.unsqueeze(name, 1) for name in (scale, zero_point))
     weight = dequantized(call, codes, scale, zero_point, axis=1, block_size=_stored_shape(call, codes)[1])
-    return call.op("Transpose", weight, perm=(0, 2, 1))
+    return call.transpose(weight, 0, 2, 1)
 
 
 def _matmul_n_bits(call: Call) -> str:
@@ -114,12 +113,12 @@ def _matmul_n_bits(call: Call) -> str:
     weight = dequantized(
         call,
         _unpacked(call, codes, bits, (rows, depth), padded=blocks * block),
-        call.op("Reshape", scales, call.ints([rows, blocks])),
+        call.reshape(scales, [rows, blocks]),
         _zero_points(call, zero_points, bits, (rows, blocks)),
         axis=1,
         block_size=block,
     )
-    return call.add(call.op("MatMul", x, call.op("Transpose", weight, perm=(1, 0))), bias)
+    return call.add(call.op("MatMul", x, call.transpose(weight, 1, 0)), bias)
 
 
 def _gather_block_quantized(call: Call) -> str:

@@ -3,7 +3,8 @@
 from functools import reduce
 
 from mdiff.graph import Untranslatable, dtypes
-from mdiff.readers.tflite.call import Call, Results, Translation
+from mdiff.readers.idioms import Results
+from mdiff.readers.tflite.call import Call, Translation
 
 RENAMED = {
     **{op: op.title() for op in ("ABS", "ADD", "CEIL", "COS", "DIV", "ELU", "EQUAL", "EXP", "FLOOR", "GREATER")},
@@ -56,29 +57,11 @@ def _extreme(kind: str) -> Translation:
     return lambda c: c.cast(c.op(kind, c[0], axis=c.integers(1)[0], keepdims=0), c.dtype)
 
 
-def _square(c: Call, x: str) -> str:
-    return c.op("Mul", x, x)
-
-
-def _floor_div(c: Call) -> Results:
-    x, y = c.inputs()
-    if c.dtype in dtypes.INTEGERS:
-        return c.op("Div", c.op("Sub", x, c.op("Mod", x, y)), y)
-    return c.op("Floor", c.op("Div", x, y))
-
-
-def _floor_mod(c: Call) -> Results:
-    x, y = c.inputs()
-    if c.dtype in dtypes.INTEGERS:
-        return c.op("Mod", x, y)
-    return c.op("Sub", x, c.op("Mul", c.op("Floor", c.op("Div", x, y)), y))
-
-
 def _select(c: Call) -> Results:
     """Unlike `SELECT_V2`, a vector of conditions picks along the first axis."""
     condition, rank = c[0], len(c.slot(1).default_shape)
     if len(c.slot(0).default_shape) == 1 < rank:
-        condition = c.op("Unsqueeze", condition, c.ints(range(1, rank)))
+        condition = c.unsqueeze(condition, *range(1, rank))
     return c.op("Where", condition, c[1], c[2])
 
 
@@ -97,17 +80,14 @@ def _fully_connected(c: Call) -> Results:
         raise Untranslatable
     x, shape = c[0], c.slot(0).default_shape
     if not c.option("keep_num_dims") and shape[1:] != c.slot(1).default_shape[1:]:
-        x = c.reshape(x, -1, c.size(1, 1))
+        x = c.reshape(x, [-1, c.size(1, 1)])
     product = c.op("MatMul", x, c.transpose(c[1], 1, 0))
     return c.op("Add", product, c[2]) if c.has(2) else product
 
 
 def _batch_matmul(c: Call) -> Results:
     def operand(position: int, adjoint: str) -> str:
-        if not c.option(adjoint):
-            return c[position]
-        *batch, rows, columns = range(len(c.shape(position)))
-        return c.transpose(c[position], *batch, columns, rows)
+        return c.swap_last_axes(c[position], len(c.shape(position))) if c.option(adjoint) else c[position]
 
     if c.dtype in dtypes.INTEGERS:  # the raw accumulator of a quantised product
         raise Untranslatable
@@ -144,8 +124,8 @@ TRANSLATIONS: dict[str, Translation] = {
     "DENSIFY": lambda c: c[0],
     "DEQUANTIZE": lambda c: c[0] if c.slot(0).quantization else c.cast(c[0], c.dtype),
     "FAKE_QUANT": _fake_quant,
-    "FLOOR_DIV": _floor_div,
-    "FLOOR_MOD": _floor_mod,
+    "FLOOR_DIV": lambda c: c.floor_div(*c.inputs(), dtype=c.dtype),
+    "FLOOR_MOD": lambda c: c.floor_mod(*c.inputs(), dtype=c.dtype),
     "FULLY_CONNECTED": _fully_connected,
     "GELU": lambda c: c.op("Gelu", c[0], approximate="tanh" if c.option("approximate") else "none"),
     "L2_NORMALIZATION": _l2_normalization,
@@ -155,7 +135,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "RSQRT": lambda c: c.op("Reciprocal", c.op("Sqrt", c[0])),
     "SELECT": _select,
     "SOFTMAX": _softmax,
-    "SQUARE": lambda c: _square(c, c[0]),
-    "SQUARED_DIFFERENCE": lambda c: _square(c, c.op("Sub", c[0], c[1])),
+    "SQUARE": lambda c: c.square(c[0]),
+    "SQUARED_DIFFERENCE": lambda c: c.square(c.op("Sub", c[0], c[1])),
     "TOPK_V2": _top_k,
 }

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mdiff.graph import Array, Builder, Dim, Inline, Untranslatable, dtypes
+from mdiff.readers.idioms import MISFITS, Idioms, Results, as_list
 from mdiff.readers.tflite.schema import OMITTED, Operator
 from mdiff.readers.tflite.tensors import Slot
 
-Results = str | Sequence[str]
 Translation = Callable[["Call"], Results]
 
 # These choose among the integer kernels of one computation. With each, the value that says nothing.
@@ -22,10 +22,10 @@ REDUNDANT = {
 }
 
 
-class Call:
+class Call(Idioms):
     def __init__(self, builder: Builder, operator: Operator, slots: Sequence[Slot], names: Sequence[str]) -> None:
-        self.builder = builder
-        self.op, self.ops, self.ints = builder.op, builder.ops, builder.ints
+        super().__init__(builder)
+        self.ints = builder.ints
         self.names = names
         self.operands = [None if index == OMITTED else slots[index] for index in operator.inputs]
         self.results = [slots[index] for index in operator.outputs]
@@ -37,15 +37,14 @@ class Call:
     def run(self, translation: Translation, *, coded: bool = False) -> Sequence[str]:
         """Emit the op, its fused activation and, unless it works on `coded` values, its outputs' quantisation."""
         try:
-            found = translation(self)
-            results = [found] if isinstance(found, str) else list(found)
+            results = as_list(translation(self))
             if "fused_activation_function" not in self._used:
                 results = [self.activate(self.option("fused_activation_function") or "NONE", x) for x in results]
             ignored = self._options.keys() - self._used - REDUNDANT
             if len(results) != len(self.results) or any(self._options[name] for name in ignored):
                 raise Untranslatable
             return results if coded else [self._quantize(x, slot) for x, slot in zip(results, self.results)]
-        except (LookupError, ValueError, TypeError, ArithmeticError) as error:  # operands that the op cannot take
+        except MISFITS as error:
             raise Untranslatable from error
 
     def option(self, name: str) -> Any:
@@ -106,7 +105,7 @@ class Call:
         """An input that holds sizes or axes, as the flat int64 tensor that the vocabulary wants."""
         if self.is_constant(position):
             return self.ints(self.integers(position))
-        return self.op("Reshape", self.cast(self.names[position], "int64"), self.ints([-1]))
+        return self.reshape(self.cast(self.names[position], "int64"), [-1])
 
     @property
     def dtype(self) -> str:
@@ -115,15 +114,6 @@ class Call:
 
     def number(self, value: Any, dtype: str = "") -> str:
         return self.builder.constant(value, dtype or self.dtype)
-
-    def cast(self, x: str, dtype: str) -> str:
-        return self.op("Cast", x, to=dtypes.CODES[dtype])
-
-    def transpose(self, x: str, *perm: int) -> str:
-        return self.op("Transpose", x, perm=perm)
-
-    def reshape(self, x: str, *shape: int) -> str:
-        return self.op("Reshape", x, self.ints(shape))
 
     def activate(self, activation: str, x: str) -> str:
         match activation:

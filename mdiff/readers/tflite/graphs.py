@@ -10,8 +10,9 @@ import numpy as np
 from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Inline, Node, Op, Port, Untranslatable, Value, dtypes
 from mdiff.readers.files import MAX_NESTING, check_shape
+from mdiff.readers.idioms import Results
 from mdiff.readers.tflite import arithmetic, movement, recurrent, spatial
-from mdiff.readers.tflite.call import Call, Results, Translation
+from mdiff.readers.tflite.call import Call, Translation
 from mdiff.readers.tflite.schema import OMITTED, Operator, Signature, Subgraph, stated
 from mdiff.readers.tflite.tensors import Slot
 

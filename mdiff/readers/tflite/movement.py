@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdiff.graph import Untranslatable
-from mdiff.readers.tflite.call import Call, Results, Translation
+from mdiff.readers.idioms import END, Results
+from mdiff.readers.tflite.call import Call, Translation
 
-END = 2**63 - 1
 MAX_MIRRORED = 1 << 20  # the longest axis for which symmetric padding is spelled out as indices
 
 
@@ -25,11 +25,6 @@ def _squeeze(c: Call) -> Results:
     return c.op("Squeeze", c[0], *([c.ints(axes)] if axes else []))
 
 
-def _pack(c: Call) -> Results:
-    axis = c.option("axis")
-    return c.op("Concat", *(c.op("Unsqueeze", x, c.ints([axis])) for x in c.inputs()), axis=axis)
-
-
 def _split_evenly(c: Call, x: str, axis: int) -> list[str]:
     count = len(c.results)
     return c.ops("Split", count, x, axis=axis, num_outputs=count) if count > 1 else [x]
@@ -37,7 +32,7 @@ def _split_evenly(c: Call, x: str, axis: int) -> list[str]:
 
 def _unpack(c: Call) -> Results:
     axis = c.option("axis")
-    return [c.op("Squeeze", part, c.ints([axis])) for part in _split_evenly(c, c[0], axis)]
+    return [c.squeeze(part, axis) for part in _split_evenly(c, c[0], axis)]
 
 
 def _split_v(c: Call) -> Results:
@@ -100,9 +95,7 @@ def _strided_slice(c: Call) -> Results:
     x = c[0]
     if cuts := [cut for cut in cuts if (*cut[:2], cut[3]) != (0, END, 1)]:
         x = c.op("Slice", x, *(_joined(c, column) for column in zip(*cuts)))
-    if dropped:
-        x = c.op("Squeeze", x, c.ints(dropped))
-    return c.op("Unsqueeze", x, c.ints(added)) if added else x
+    return c.unsqueeze(c.squeeze(x, *dropped), *added)
 
 
 def _reverse(c: Call) -> Results:
@@ -113,11 +106,11 @@ def _reverse(c: Call) -> Results:
 def _pads(c: Call) -> str:
     if c.is_constant(1):
         return c.ints(c.array(1).T.ravel())
-    return c.reshape(c.transpose(c.cast(c[1], "int64"), 1, 0), -1)
+    return c.reshape(c.transpose(c.cast(c[1], "int64"), 1, 0), [-1])
 
 
 def _pad(c: Call) -> Results:
-    return c.op("Pad", c[0], _pads(c), *([c.reshape(c[2])] if c.has(2) else []))
+    return c.op("Pad", c[0], _pads(c), *([c.reshape(c[2], [])] if c.has(2) else []))
 
 
 def _mirror_pad(c: Call) -> Results:
@@ -140,16 +133,16 @@ def _gather(c: Call) -> Results:
         return c.op("Gather", c[0], c[1], axis=axis)
     if batch_dims != axis % len(c.shape(0)):
         raise Untranslatable
-    return c.op("GatherND", c[0], c.op("Unsqueeze", c.cast(c[1], "int64"), c.ints([-1])), batch_dims=batch_dims)
+    return c.op("GatherND", c[0], c.unsqueeze(c.cast(c[1], "int64"), -1), batch_dims=batch_dims)
 
 
 def _one_hot(c: Call) -> Results:
     """A negative index lights nothing here, where `OneHot` would count from the end."""
     rank = len(c.results[0].default_shape)
     axis = c.option("axis") % rank
-    classes = c.op("Range", c.ints(0), c.reshape(c.vector(1)), c.ints(1))
-    indices = c.op("Unsqueeze", c.cast(c[0], "int64"), c.ints([axis]))
-    return c.op("Where", c.op("Equal", indices, c.reshape(classes, -1, *[1] * (rank - axis - 1))), c[2], c[3])
+    classes = c.op("Range", c.ints(0), c.reshape(c.vector(1), []), c.ints(1))
+    indices = c.unsqueeze(c.cast(c[0], "int64"), axis)
+    return c.op("Where", c.op("Equal", indices, c.reshape(classes, [-1] + [1] * (rank - axis - 1))), c[2], c[3])
 
 
 def _scatter_nd(c: Call) -> Results:
@@ -171,7 +164,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "GATHER_ND": lambda c: c.op("GatherND", c[0], c.cast(c[1], "int64")),
     "MIRROR_PAD": _mirror_pad,
     "ONE_HOT": _one_hot,
-    "PACK": _pack,
+    "PACK": lambda c: c.stack(c.inputs(), c.option("axis")),
     "PAD": _pad,
     "PADV2": _pad,
     "RANGE": lambda c: c.op("Range", *c.inputs()),

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdiff.graph import Untranslatable
-from mdiff.readers.tflite.call import Call, Results, Translation
+from mdiff.readers.idioms import Results
+from mdiff.readers.tflite.call import Call, Translation
 
 # Positions among an LSTM's operands, in the vocabulary's order of gates: input, output, forget, cell.
 WEIGHTS, RECURRENT, PEEPHOLES, BIASES = (1, 4, 2, 3), (5, 8, 6, 7), (9, 11, 10), (12, 15, 13, 14)
@@ -19,7 +20,7 @@ def _stacked(c: Call, positions: Sequence[int], offsets: Sequence[int] = (0,)) -
     def joined(parts: list[str]) -> str:
         return c.op("Concat", *parts, axis=0) if parts[1:] else parts[0]
 
-    return joined([c.op("Unsqueeze", joined([c[at + by] for at in positions]), c.ints([0])) for by in offsets])
+    return joined([c.unsqueeze(joined([c[at + by] for at in positions]), 0) for by in offsets])
 
 
 def _biases(c: Call, hidden: int, positions: Sequence[int], offsets: Sequence[int] = (0,)) -> str:
@@ -34,7 +35,7 @@ def _swapped(c: Call, x: str) -> str:
 
 
 def _one_way(c: Call, sequence: str) -> str:
-    return _swapped(c, c.op("Squeeze", sequence, c.ints([1])))
+    return _swapped(c, c.squeeze(sequence, 1))
 
 
 def _activation(c: Call) -> str:
@@ -63,7 +64,7 @@ def _lstm(c: Call, offsets: Sequence[int], states: Sequence[int]) -> str:
 def _bidirectional_lstm(c: Call) -> Results:
     sequence = _lstm(c, (0, BACKWARD), states=(35, 37))
     if c.option("merge_outputs"):
-        return _swapped(c, c.reshape(c.transpose(sequence, 0, 2, 1, 3), 0, 0, -1))
+        return _swapped(c, c.reshape(c.transpose(sequence, 0, 2, 1, 3), [0, 0, -1]))
     return [_one_way(c, half) for half in c.ops("Split", 2, sequence, axis=1, num_outputs=2)]
 
 

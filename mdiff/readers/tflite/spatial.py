@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mdiff.graph import Untranslatable
-from mdiff.readers.tflite.call import Call, Results, Translation
+from mdiff.readers.idioms import Results
+from mdiff.readers.tflite.call import Call, Translation
 
 
 def _channels_first(step: Callable[[Call, str], str], *, rank: int = 4, operand: int = 0) -> Translation:
-    spatial = range(1, rank - 1)
-    return lambda c: c.transpose(step(c, c.transpose(c[operand], 0, rank - 1, *spatial)), 0, *range(2, rank), 1)
+    return lambda c: c.channels_last(step(c, c.channels_first(c[operand], rank)), rank)
 
 
 def _is_same(c: Call) -> bool:
@@ -94,20 +94,21 @@ def _space_to_batch(c: Call) -> Results:
     count, channels = len(block), c.size(0, -1)
     padded = c.op("Pad", c[0], c.ints([0, *pads[::2], 0, 0, *pads[1::2], 0]))
     sizes = [(c.size(0, axis + 1) + sum(pads[2 * axis : 2 * axis + 2])) // block[axis] for axis in range(count)]
-    split = c.reshape(padded, -1, *(size for pair in zip(sizes, block) for size in pair), channels)
+    split = c.reshape(padded, [-1, *(size for pair in zip(sizes, block) for size in pair), channels])
     moved = c.transpose(split, *range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2))
-    return c.reshape(moved, -1, *sizes, channels)
+    return c.reshape(moved, [-1, *sizes, channels])
 
 
 def _batch_to_space(c: Call) -> Results:
     block, crops = c.integers(1), c.integers(2)
     count = len(block)
     *sizes, channels = (c.size(0, axis) for axis in range(1, count + 2))
-    split = c.reshape(c[0], *block, -1, *sizes, channels)
+    split = c.reshape(c[0], [*block, -1, *sizes, channels])
     moved = c.transpose(split, count, *(at for axis in range(count) for at in (count + 1 + axis, axis)), 2 * count + 1)
     full = [size * factor for size, factor in zip(sizes, block)]
     ends = [size - crop for size, crop in zip(full, crops[1::2])]
-    return c.op("Slice", c.reshape(moved, -1, *full, channels), *map(c.ints, (crops[::2], ends, range(1, count + 1))))
+    whole = c.reshape(moved, [-1, *full, channels])
+    return c.op("Slice", whole, *map(c.ints, (crops[::2], ends, range(1, count + 1))))
 
 
 TRANSLATIONS: dict[str, Translation] = {
@@ -117,7 +118,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "CONV_3D": _convolution(4, 3, 0, 1, 2),
     "DEPTHWISE_CONV_2D": _convolution(3, 0, 1, 2),
     "DEPTH_TO_SPACE": _channels_first(lambda c, x: c.op("DepthToSpace", x, blocksize=c.option("block_size"))),
-    "L2_POOL_2D": _channels_first(lambda c, x: c.op("Sqrt", _pool("AveragePool")(c, c.op("Mul", x, x)))),
+    "L2_POOL_2D": _channels_first(lambda c, x: c.op("Sqrt", _pool("AveragePool")(c, c.square(x)))),
     "LOCAL_RESPONSE_NORMALIZATION": _channels_first(_lrn),
     "MAX_POOL_2D": _channels_first(_pool("MaxPool")),
     "RESIZE_BILINEAR": _resize(mode="linear"),

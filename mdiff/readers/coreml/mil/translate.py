@@ -15,6 +15,7 @@ from mdiff.readers.coreml.mil.modules import set_scopes
 from mdiff.readers.coreml.mil.program import Argument, Block, Function, Operation, Variable
 from mdiff.readers.coreml.ops import DEFAULTS, TRANSLATIONS
 from mdiff.readers.coreml.shapes import InferringBuilder
+from mdiff.readers.idioms import as_list
 
 _BOOKKEEPING = ("name", "milId")
 _ALWAYS_OPERANDS = ("x", "y", "weight", "bias")
@@ -97,10 +98,9 @@ class _Scope:
 
         def meaning() -> Sequence[str]:
             try:
-                results = self._translate(operation, call, outputs)
+                results = as_list(self._translate(operation, call, outputs))
             except MISFITS:
                 raise Untranslatable from None
-            results = [results] if isinstance(results, str) else results
             if call.unread or len(results) != len(outputs):
                 raise Untranslatable
             return results

@@ -1,6 +1,6 @@
 """One layer, as the translation tables see it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,9 @@ from mdiff.graph import Builder, Value
 from mdiff.readers.coreml.call import Call
 from mdiff.readers.coreml.network import weights
 from mdiff.readers.coreml.ops import DEFAULTS, TRANSLATIONS
+from mdiff.readers.idioms import Results
+
+TINY = 1e-6  # what an epsilon of 0 stands for
 
 
 class Layer(Call):
@@ -71,6 +74,4 @@ class Layer(Call):
         )
 
 
-LayerTranslation = Callable[[Layer], str | Sequence[str]]
-
-TINY = 1e-6  # what an epsilon of 0 stands for
+LayerTranslation = Callable[[Layer], Results]

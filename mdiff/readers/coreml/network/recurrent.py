@@ -46,7 +46,7 @@ def _run(layer: Layer, kind: str, tensors: dict[str, str], states: Sequence[str]
         settings["direction"] = "reverse" if layer.params.reverseInput else "forward"
     sequence, *finals = layer.mil(kind, {"x": layer.squeeze(layer["x"], 3, 4), **tensors}, **settings)
     if settings["direction"] == "bidirectional":
-        halves = [layer.builder.ops("Split", 2, final, axis=1, num_outputs=2) for final in finals]
+        halves = [layer.ops("Split", 2, final, axis=1, num_outputs=2) for final in finals]
         finals = [half for direction in zip(*halves) for half in direction]
     results = [layer.unsqueeze(sequence, 3, 4), *(layer.unsqueeze(final, 0, 3, 4) for final in finals)]
     return results[: len(layer.results)]

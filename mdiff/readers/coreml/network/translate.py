@@ -18,6 +18,7 @@ from mdiff.readers.coreml.network import arithmetic, movement, recurrent, weight
 from mdiff.readers.coreml.network.borders import Border, border
 from mdiff.readers.coreml.network.layer import Layer, LayerTranslation
 from mdiff.readers.coreml.shapes import InferringBuilder
+from mdiff.readers.idioms import as_list
 
 TRANSLATIONS: dict[str, LayerTranslation] = {
     kind: translation
@@ -110,32 +111,14 @@ class _Scope:
             mean = layer.reshape(layer.number(layer.params.meanImage[:]), [layer.size(axis) for axis in (-3, -2, -1)])
             return layer.op("Sub", layer["x"], mean)
 
-        blob = [images[0].name]
-        self._add(
-            f"{blob[0]}.{kind}",
-            kind,
-            getattr(message, kind),
-            blob,
-            blob,
-            scale if kind == "scaler" else subtract_mean,
-            {},
-        )
+        blob, translation = images[0].name, scale if kind == "scaler" else subtract_mean
+        self._add(f"{blob}.{kind}", kind, getattr(message, kind), [blob], [blob], translation, {})
 
     def classify(self, network: Any, description: Any) -> None:
-        blobs = [
-            network.labelProbabilityLayerName
-            or next((blob for layer in network.layers[-1:] for blob in layer.output), "")
-        ]
+        last_blob = next((blob for layer in network.layers[-1:] for blob in layer.output), "")
+        labels = getattr(network, network.WhichOneof("ClassLabels") or "stringClassLabels")
         outputs = [name for name in (description.predictedFeatureName, description.predictedProbabilitiesName) if name]
-        self._add(
-            "classify",
-            "classify",
-            getattr(network, network.WhichOneof("ClassLabels") or "stringClassLabels"),
-            blobs,
-            outputs,
-            None,
-            {},
-        )
+        self._add("classify", "classify", labels, [network.labelProbabilityLayerName or last_blob], outputs, None, {})
 
     def _add(
         self,
@@ -159,11 +142,9 @@ class _Scope:
                 raise Untranslatable
             try:
                 layer = Layer(self._builder, params, [*map(self._blob, inputs)], len(outputs), self.shared.file)
-                results = translation(layer)
-                results = [results] if isinstance(results, str) else results
                 results = [
                     exits[blob].leave(self._builder, result) if blob in exits else result
-                    for blob, result in zip(writes, results, strict=True)
+                    for blob, result in zip(writes, as_list(translation(layer)), strict=True)
                 ]
             except MISFITS:
                 raise Untranslatable from None

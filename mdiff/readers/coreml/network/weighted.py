@@ -131,7 +131,7 @@ def _batched_matmul(layer: Layer) -> Any:
 
 
 def _embed(layer: Layer, entries: int, size: int, *unit_axes: int) -> str:
-    table = layer.op("Transpose", layer.weight(layer.params.weights, size, entries), perm=(1, 0))
+    table = layer.transpose(layer.weight(layer.params.weights, size, entries), 1, 0)
     rows = layer.op("Gather", table, layer.squeeze(layer.index(0), *unit_axes))
     return layer.op("Add", rows, layer.weight(layer.params.bias, size)) if layer.params.hasBias else rows
 

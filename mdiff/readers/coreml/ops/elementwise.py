@@ -35,19 +35,6 @@ def _gelu(c: Call) -> str:
     return c.op("Mul", x, c.op("Sigmoid", c.op("Mul", x, c.number(_SIGMOID_GELU_SLOPE))))
 
 
-def _floor_div(c: Call) -> str:
-    x, y = c["x"], c["y"]
-    if c.value().dtype in dtypes.INTEGERS:  # ONNX's Div rounds integers towards zero
-        return c.op("Div", c.op("Sub", x, c.op("Mod", x, y)), y)
-    return c.op("Floor", c.op("Div", x, y))
-
-
-def _mod(c: Call) -> str:
-    if c.value().dtype in dtypes.INTEGERS:
-        return c.op("Mod", c["x"], c["y"])
-    return c.op("Sub", c["x"], c.op("Mul", _floor_div(c), c["y"]))
-
-
 def _per_channel(c: Call, key: str) -> str:
     return c.reshape(c.like(key), [-1] + [1] * (c.rank() - 2))
 
@@ -106,13 +93,13 @@ TRANSLATIONS: dict[str, Translation] = {
     "exp2": lambda c: c.op("Pow", c.number(2), c["x"]),
     "fill": lambda c: _fill(c, c.ints("shape")),
     "fill_like": lambda c: _fill(c, c.op("Shape", c["ref_tensor"])),
-    "floor_div": _floor_div,
+    "floor_div": lambda c: c.floor_div(c["x"], c["y"], dtype=c.value().dtype),
     "gelu": _gelu,
     "inverse": lambda c: c.op("Reciprocal", c["x"], guard=c.get("epsilon")),
     "leaky_relu": _unary("LeakyRelu", "alpha"),
     "linear_activation": _linear_activation,
     "log": lambda c: c.op("Log", c["x"], guard=c.get("epsilon")),
-    "mod": _mod,
+    "mod": lambda c: c.floor_mod(c["x"], c["y"], dtype=c.value().dtype),
     "not_equal": lambda c: c.op("Not", c.op("Equal", c["x"], c["y"])),
     "prelu": lambda c: c.op("PRelu", c["x"], _per_channel(c, "alpha")),
     "quantize": _quantize,
@@ -125,7 +112,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "sigmoid_hard": _unary("HardSigmoid", "alpha", "beta"),
     "silu": lambda c: c.op("Mul", c["x"], c.op("Sigmoid", c["x"])),
     "softplus_parametric": _softplus_parametric,
-    "square": lambda c: c.op("Mul", c["x"], c["x"]),
+    "square": lambda c: c.square(c["x"]),
     "threshold": lambda c: c.op("Clip", c["x"], c.like("alpha")),
     "thresholded_relu": _unary("ThresholdedRelu", "alpha"),
 }

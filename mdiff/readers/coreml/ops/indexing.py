@@ -4,7 +4,7 @@ import numpy as np
 
 from mdiff.graph import Untranslatable
 from mdiff.readers.coreml.call import Call, Translation
-from mdiff.readers.coreml.ops.movement import END
+from mdiff.readers.idioms import END
 
 _SCATTER_MODES = {"update": "none", "add": "add", "sub": "add", "mul": "mul", "div": "mul", "max": "max", "min": "min"}
 
@@ -105,7 +105,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "gather": _gather,
     "gather_along_axis": lambda c: c.op("GatherElements", c["x"], _indices(c), axis=c.get("axis")),
     "gather_nd": lambda c: c.op("GatherND", c["x"], _indices(c, "int64"), batch_dims=c.get("batch_dims")),
-    "non_zero": lambda c: c.cast(c.op("Transpose", c.op("NonZero", c["x"]), perm=(1, 0)), "int32"),
+    "non_zero": lambda c: c.cast(c.transpose(c.op("NonZero", c["x"]), 1, 0), "int32"),
     "one_hot": _one_hot,
     "range_1d": _range,
     "scatter": _scatter,

@@ -8,11 +8,11 @@ from mdiff.readers.coreml.call import Call, Translation
 
 def _swap_last_axes(c: Call, key: str) -> str:
     rank = c.rank(key)
-    return c.op("Transpose", c[key], perm=(*range(rank - 2), rank - 1, rank - 2)) if rank > 1 else c[key]
+    return c.swap_last_axes(c[key], rank) if rank > 1 else c[key]
 
 
 def _linear(c: Call) -> str:
-    product = c.op("MatMul", c["x"], c.op("Transpose", c.like("weight"), perm=(1, 0)))
+    product = c.op("MatMul", c["x"], c.transpose(c.like("weight"), 1, 0))
     return c.op("Add", product, c.like("bias")) if "bias" in c else product
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from mdiff.graph import Untranslatable
 from mdiff.readers.coreml.call import Call, Translation
+from mdiff.readers.idioms import END
 
-END = np.iinfo(np.int64).max
 _ZEROS_COUNT_FROM_THE_RIGHT = 17  # the op set from which a 0 in a new shape does
 
 
@@ -44,16 +44,13 @@ def _squeeze(c: Call) -> str:
     return c.squeeze(x, *(axis for axis in c.get("axes") if shape is None or shape[axis] in (1, None)))
 
 
-def _stack(c: Call, axis: int) -> str:
-    return c.op("Concat", *(c.unsqueeze(value, axis) for value in c.many("values")), axis=axis)
-
-
 def _concat(c: Call) -> str:
     values, axis = c.many("values"), c.need("axis")
     if c.get("interleave"):
         axis %= c.rank("values")
         trailing = c.op("Shape", values[0], start=axis + 1)
-        return c.op("Reshape", _stack(c, axis + 1), c.op("Concat", c.builder.ints([0] * axis + [-1]), trailing, axis=0))
+        stacked = c.stack(values, axis + 1)
+        return c.op("Reshape", stacked, c.op("Concat", c.builder.ints([0] * axis + [-1]), trailing, axis=0))
     vectors = [c.unsqueeze(value, 0) if c.builder.value(value).shape == () else value for value in values]
     return c.op("Concat", *vectors, axis=axis)
 
@@ -63,8 +60,8 @@ def _split(c: Call) -> Sequence[str]:
     if c.get("num_splits", count) != count:
         raise Untranslatable
     if "split_sizes" in c:
-        return c.builder.ops("Split", count, x, c.ints("split_sizes"), axis=c.need("axis"))
-    return c.builder.ops("Split", count, x, axis=c.need("axis"), num_outputs=count)
+        return c.ops("Split", count, x, c.ints("split_sizes"), axis=c.need("axis"))
+    return c.ops("Split", count, x, axis=c.need("axis"), num_outputs=count)
 
 
 def _pad(c: Call) -> str:
@@ -73,7 +70,7 @@ def _pad(c: Call) -> str:
     c.ignore("constant_val")
     value = c.like("constant_val") if mode == "constant" else ""
     if not c.is_setting("pad"):
-        pads = c.reshape(c.op("Transpose", c.reshape(c.ints("pad"), [-1, 2]), perm=(1, 0)), [-1])
+        pads = c.reshape(c.transpose(c.reshape(c.ints("pad"), [-1, 2]), 1, 0), [-1])
         return c.op("Pad", x, pads, value, mode=mode)
     pairs = c.need("pad")
     if c.value().shape is None:
@@ -104,7 +101,7 @@ def _crop(c: Call) -> str:
 def _pixel_unshuffle(c: Call) -> str:
     x, block = c["x"], c.need("downscale_factor")
     height, width = c.size(2) // block, c.size(3) // block
-    blocks = c.op("Transpose", c.reshape(x, [0, 0, height, block, width, block]), perm=(0, 1, 3, 5, 2, 4))
+    blocks = c.transpose(c.reshape(x, [0, 0, height, block, width, block]), 0, 1, 3, 5, 2, 4)
     return c.reshape(blocks, [0, -1, height, width])
 
 
@@ -155,7 +152,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "space_to_depth": lambda c: c.op("SpaceToDepth", c["x"], blocksize=c.need("block_size")),
     "split": _split,
     "squeeze": _squeeze,
-    "stack": lambda c: _stack(c, c.need("axis")),
+    "stack": lambda c: c.stack(c.many("values"), c.need("axis")),
     "tile": lambda c: c.op("Tile", c["x"], c.ints("reps")),
     "transpose": _transpose,
 }

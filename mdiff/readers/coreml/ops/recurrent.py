@@ -46,7 +46,7 @@ class _Cell:
         matrices = self.weights("weight_ih"), self.weights("weight_hh")
         initial = [self._apart(c[key]) if key in c else "" for key in states]
         inputs = (self._x, *matrices, bias, "", *initial, *more)
-        sequence, *finals = c.builder.ops(kind, 1 + len(states), *inputs, **self._attrs, **attrs)
+        sequence, *finals = c.ops(kind, 1 + len(states), *inputs, **self._attrs, **attrs)
         finals = [self._together(final, (1, 0, 2)) for final in finals]
         return [
             self._together(sequence, (0, 2, 1, 3)) if c.get("output_sequence") else c.unsqueeze(finals[0], 0),
@@ -57,7 +57,7 @@ class _Cell:
         c = self._call
         if len(self._suffixes) == 1:
             return c.unsqueeze(state, 0)
-        return c.op("Transpose", c.reshape(state, [0, 2, self._hidden]), perm=(1, 0, 2))
+        return c.transpose(c.reshape(state, [0, 2, self._hidden]), 1, 0, 2)
 
     def _together(self, name: str, order: tuple[int, ...]) -> str:
         c = self._call

@@ -27,7 +27,7 @@ def _cumsum(c: Call) -> str:
 
 def _top(c: Call, count: str) -> list[str]:
     order = {"largest": int(not c.get("ascending")), "sorted": int(c.get("sort", True))}
-    return c.builder.ops("TopK", 2, c["x"], count, axis=c.get("axis"), **order)
+    return c.ops("TopK", 2, c["x"], count, axis=c.get("axis"), **order)
 
 
 def _length(c: Call) -> str:
