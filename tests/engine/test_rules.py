@@ -267,6 +267,27 @@ def test_a_relu_may_be_left_to_the_quantisation_range():
     assert ops(the_alarm(diff(source, quantised(128)))) == (["Relu"], [])
 
 
+@pytest.mark.parametrize(("gates", "impact"), [("i, o, f, g", Impact.PRECISION), ("i, f, o, g", Impact.BEHAVIOR)])
+def test_a_recurrent_step_against_its_quantised_cell(gates, impact):
+    w, r = weight(128, 32), weight(128, 32, seed=1)
+    given = {"x": "float[1, 1, 32] x, float[1, 1, 32] h, float[1, 1, 32] c"}
+    cell = f"""dw = DequantizeLinear(w, s); dr = DequantizeLinear(r, s); p = MatMul(x, dw); q = MatMul(h, dr);
+        a = Add(p, q); {gates} = Split <axis = 2, num_outputs = 4> (a); si = Sigmoid(i); so = Sigmoid(o);
+        sf = Sigmoid(f); tg = Tanh(g); kept = Mul(sf, c); new = Mul(si, tg); m = Add(kept, new); t = Tanh(m);
+        y = Mul(so, t)"""
+    codes = {name: np.round(values.T / 0.04).astype(np.int8) for name, values in (("w", w), ("r", r))}
+    source = model("all, y = LSTM <hidden_size = 32> (x, w, r, , , h, c)", **given, w=w[None], r=r[None])
+    result = diff(source, model(cell, **given, **codes, s=0.04))
+    assert result.impact == impact
+    assert ["only tried on samples" in text for text in result.unchecked] == [True] * (impact == Impact.PRECISION)
+
+
+def test_preprocessing_on_one_side_is_spelled_out():
+    scaled = model("m = Mul(x, s); a = Add(m, b); y = Tanh(a)", s=1 / 255, b=-0.5)
+    found = sentence(diff(model("y = Tanh(x)"), scaled))
+    assert found == "Mul+Add is only there: at the input, it multiplies by 0.003922 and adds -0.5"
+
+
 def test_a_mask_that_sets_a_quantisation_range_is_a_hazard():
     def quantised(scale):
         body = "q = QuantizeLinear(x, s); d = DequantizeLinear(q, s); y = Softmax(d)"

@@ -99,6 +99,14 @@ def test_two_swapped_weights_are_recognised(body):
     assert all("swapped" in row.changes[0].text for row in found)
 
 
+def test_a_moved_scale_is_folded_into_the_weights_that_a_row_shows():
+    body = "m = MatMul(x, w); a = Add(m, b); r = Relu(a); y = Mul(r, s)"
+    w, b = weight(8, 8), weight(8)
+    result = diff(model(body, w=w, b=b, s=2.0), model(body, w=w * 2, b=b * 2, s=1.0))
+    assert_quiet(result)
+    assert [np.allclose(pair.a.array(), pair.b.array()) for pair in result.rows[0].weights] == [True, True]
+
+
 def test_absent_weights_are_unchecked_and_not_equal():
     result = diff("vit/anonymous.onnx", "vit/source.onnx")
     assert alarms(result) == []

@@ -1,6 +1,6 @@
 """The constant operands of a pair of steps, each brought into one orientation and weighed."""
 
-from math import isnan
+from math import isfinite, isnan
 
 from mdiff.diffing.arithmetic import kinds, lazy
 from mdiff.diffing.judge import gains
@@ -73,7 +73,7 @@ class Constants:
             filled = pair._replace(a=pair.a or one, b=pair.b or one)
             if (again := self.scales.compare(filled, neutral, scale=1 / own.value, slack=own.slack)).fits:
                 outcome, own = again, None
-        self._record(pair, outcome)
+        self._record(pair, outcome, outcome.ratio)
         if outcome.ratio != 1:
             own = gains.product(own, gains.of_ratio(pair.name, outcome.ratio, outcome.ratio_slack, self.finding))
         return own, outcome.read
@@ -97,7 +97,7 @@ class Constants:
         outcome, gain, unmet = tried[-1] if tried[-1][0].fits else tried[0]
         for each in unmet:
             gains.settle(each)
-        self._record(pair, outcome)
+        self._record(pair, outcome, gain.value if gain else 1)
         return gain
 
     def _pair(self, position: int, arrangement: Arrangement | None) -> WeightPair:
@@ -115,8 +115,10 @@ class Constants:
         axis = _CHANNEL_AXIS.get(a.kind, -1) if position == WEIGHT and a.kind == b.kind else -1
         return WeightPair("bias" if position == BIAS else "weight" if linear else "scale", ours, theirs, axis)
 
-    def _record(self, pair: WeightPair, outcome: Outcome) -> None:
+    def _record(self, pair: WeightPair, outcome: Outcome, scale: float = 1) -> None:
         self.finding.changes += outcome.changes
+        if scale != 1 and pair.a and outcome.read and isfinite(scale):
+            pair = pair._replace(a=lazy.times(pair.a, lazy.constant(scale)))
         if (tensor := pair.a or pair.b) and tensor.size != 1 and tensor.dtype in FLOATS:
             self.finding.weights.append(pair)
 

@@ -115,9 +115,7 @@ def _shape(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step], relat
         if perm and len(ours) == len(theirs) == len(perm)
         else []
     )
-    if fixed := [
-        f"{x or 'its size'} = {size}" for x, y, size in facing if isinstance(y, int) and not isinstance(x, int)
-    ]:
+    if fixed := [f"{x or 'a size'} = {size}" for x, y, size in facing if isinstance(y, int) and not isinstance(x, int)]:
         yield change(
             Impact.NONE,
             "",
@@ -125,7 +123,7 @@ def _shape(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step], relat
         )
     elif any(isinstance(x, int) and not isinstance(y, int) for x, y, _ in facing):
         yield change(Impact.NONE, "")
-    elif ports[0].allowed != ports[1].allowed:
+    if ports[0].allowed != ports[1].allowed and (ports[1].allowed or not fixed):
         hazard = f"{ports[1].name} is limited to {ports[1].allowed} there" if ports[1].allowed else ""
         yield differing(f"{field}.sizes", ports[0].allowed or "any", ports[1].allowed or "any", Impact.NONE, hazard)
 

@@ -3,13 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping
 from math import inf, isnan, prod
 
+import numpy as np
+
 from mdiff.diffing.align.matching import Matching
 from mdiff.diffing.arithmetic import kinds
 from mdiff.diffing.judge import gains
 from mdiff.diffing.judge.finding import Finding, Gain
 from mdiff.diffing.judge.gaps.trial import Result
 from mdiff.diffing.judge.hazards import real_range
-from mdiff.diffing.judge.scalars import WHERE, one_sided
+from mdiff.diffing.judge.scalars import WHERE, one_sided, show
 from mdiff.diffing.normalise.steps import Edge, Step, producers
 from mdiff.diffing.result import Change, Impact
 from mdiff.graph import Encoding, Tensor
@@ -92,7 +94,20 @@ def _alone(step: Step, side: int, impact: Impact, why: str) -> Change:
     name = (step.attrs["curve"].name if step.kind == "Curve" else "") or step.kind
     if step.kind in ("Affine", "Dense", "Norm", "Embedding", "Curve") and step.nodes and name == step.kind:
         name = "+".join(dict.fromkeys(node.op for node in step.nodes)) if len(step.nodes) < 4 else name
-    return one_sided("step", name, side, impact, f"{name} is only {WHERE[side]}{why}")
+    return one_sided("step", name, side, impact, f"{name} is only {WHERE[side]}{why or _effect(step)}")
+
+
+def _effect(step: Step) -> str:
+    """What a small scale and shift do. At an input they are usually an image's preprocessing."""
+    weight, bias = step.constant(1), step.constant(2)
+    if step.kind != "Affine" or any(t and (t.absent or t.size > 8) for t in (weight, bias)):
+        return ""
+    factor = step.factor.value if step.factor else 1
+    scale = (weight.array().ravel() * factor).tolist() if weight else factor
+    effects = [f"multiplies by {show(scale, 4)}"] * (scale != 1)
+    effects += [f"adds {show(np.squeeze(bias.array()).tolist(), 4)}"] if bias else []
+    where = "at the input, " if step.inputs[0].step.kind == "Input" else ""
+    return f": {where}it {' and '.join(effects)}" if effects else ""
 
 
 def _broadcasts(user: Step, other: Step, expansion: Step) -> bool:

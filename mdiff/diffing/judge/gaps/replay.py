@@ -17,8 +17,8 @@ from mdiff.graph.dtypes import FLOATS, INTEGERS, holder, integer_range
 TIES = 0  # as a size: small whole numbers, many of them equal
 
 
-def replay(region: Region, size: float) -> tuple[Array, Array]:
-    """The values at both ends, for inputs of about this size."""
+def replay(region: Region, size: float, jitter: bool = False) -> tuple[Array, Array]:
+    """The values at both ends, for inputs of about this size. `jitter` rounds quantised weights a second time."""
     random = np.random.default_rng(0)
     tested = (step.constant(1) for step in region.steps if step.kind in kinds.TESTS)
     marks = [0, 1, *(int(t.array().item()) for t in tested if t and t.size == 1 and t.dtype in INTEGERS)]
@@ -32,7 +32,12 @@ def replay(region: Region, size: float) -> tuple[Array, Array]:
             moved = arrange(values, order, source.b[0].shapes[source.b[1]])
             theirs[source.b] = moved * gain.value if gain else moved
     x, y = region.ends
-    return _Replay(ours).end(x), _Replay(theirs).end(y)
+    noise = random if jitter else None
+    return _Replay(ours, noise).end(x), _Replay(theirs, noise).end(y)
+
+
+def is_quantised(tensor: Tensor) -> bool:
+    return tensor.dtype in FLOATS and tensor.storage not in FLOATS
 
 
 def _draw(random: np.random.Generator, source: Source, size: float, marks: list[int]) -> Array:
@@ -48,8 +53,8 @@ def _draw(random: np.random.Generator, source: Source, size: float, marks: list[
 class _Replay:
     """Computes an edge from the ops as the file gave them, so that no rule's mistake is repeated."""
 
-    def __init__(self, feeds: Mapping[Output, Array]) -> None:
-        self._feeds = feeds
+    def __init__(self, feeds: Mapping[Output, Array], noise: np.random.Generator | None) -> None:
+        self._feeds, self._noise = feeds, noise
         self._known: dict[object, list[Array]] = {}
 
     def end(self, edge: Edge) -> Array:
@@ -62,10 +67,17 @@ class _Replay:
         if isinstance(operand, Tensor):
             if operand.absent:
                 raise Unknown
-            return operand.array()
+            return self._constant(operand)
         values = _clipped(self._compute(operand), operand)
         wanted = "float32" if operand.dtype in FLOATS else holder(operand.dtype) if operand.dtype else values.dtype
         return values.astype(wanted, copy=False)
+
+    def _constant(self, tensor: Tensor) -> Array:
+        values = tensor.array()
+        if self._noise and is_quantised(tensor) and (slack := tensor.slack()) is not None:
+            reach = np.minimum(slack, values.std(dtype=np.float32))
+            return np.asarray(values + reach * self._noise.uniform(-1, 1, values.shape), np.float32)
+        return values
 
     def _compute(self, edge: Edge) -> Array:
         fed = self._feeds.get((edge.step, edge.port))

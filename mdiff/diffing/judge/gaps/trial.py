@@ -11,7 +11,7 @@ from mdiff.diffing.arithmetic import kinds, layout
 from mdiff.diffing.arithmetic.call import Unknown
 from mdiff.diffing.arithmetic.layout import IDENTITY, Layout, arrange, compose, inverse
 from mdiff.diffing.judge.gaps.borders import Region
-from mdiff.diffing.judge.gaps.replay import TIES, replay
+from mdiff.diffing.judge.gaps.replay import TIES, is_quantised, replay
 from mdiff.diffing.judge.scalars import USUAL_CLAMP
 from mdiff.diffing.judge.weights import Scales
 from mdiff.diffing.normalise.steps import Step
@@ -24,7 +24,9 @@ TOTAL_VALUES = 1 << 30  # in all trials of a comparison
 # Errors, relative to the size of the values.
 EXACT = 3e-5  # what single precision explains
 SURELY_NOT_ROUNDING = 1e-3
-QUANTISED = 0.06
+MOST_ROUNDING = 0.5  # beyond it, weights are too coarse for a trial to clear anything
+
+JITTER_MARGIN = 2  # times the error that rounding quantised weights once more makes
 
 MASK = 1e10  # from here on a number only means "blocked"
 
@@ -50,6 +52,7 @@ class Outcome(NamedTuple):
 class Trials:
     def __init__(self, scales: Scales) -> None:
         self._scales, self._left = scales, TOTAL_VALUES
+        self._only_tried: set[Tensor] = set()  # weights whose rounding could hide a change from a trial
 
     def run(self, region: Region) -> Outcome:
         steps = region.steps
@@ -63,37 +66,52 @@ class Trials:
         if region.ends[0].size != region.ends[1].size:
             return Outcome(Result.DIFFERENT)
         self._left -= cost
+        coarse = {tensor for tensor in constants if is_quantised(tensor) and tensor.size > 1}
         try:
             with np.errstate(all="ignore"):
-                return _compare(region, _rounding(steps, constants))
+                outcome = _compare(region, _rounding(steps, constants), bool(coarse))
         except (Unknown, ValueError):
             return Outcome(Result.UNTOLD)
+        if outcome.passed and (new := coarse - self._only_tried):
+            self._only_tried |= new
+            self._scales.unread["quantised, in steps that are built differently, and so only tried on samples"] += len(
+                new
+            )
+        return outcome
 
 
 def _rounding(steps: Sequence[Step], constants: Sequence[Tensor]) -> float:
-    """The error that the constants' storage explains. A step's scalars are stored as it computes."""
-    storages = {t.storage for t in constants if t.dtype in FLOATS} | {s.dtype for s in steps if s.dtype in FLOATS}
-    return max([EXACT, *(8 * FLOATS[storage][0] if storage in FLOATS else QUANTISED for storage in storages)])
+    """The error that float constants explain. A step's scalars are stored as it computes."""
+    storages = {tensor.storage for tensor in constants} | {step.dtype for step in steps}
+    return max([EXACT, *(8 * FLOATS[storage][0] for storage in storages & FLOATS.keys())])
 
 
-def _compare(region: Region, rounding: float) -> Outcome:
+def _compare(region: Region, rounding: float, quantised: bool) -> Outcome:
     """Inputs of several sizes show an epsilon, a clip and the treatment of ties, which ordinary ones would hide."""
     x, y = replay(region, 1)
-    order, ratio, worst = min(_explanations(region, x, y), key=lambda found: found[2] + EXACT * (found[1] != 1))
-    if worst > max(SURELY_NOT_ROUNDING, rounding):
-        exact = all(step.kind in kinds.COPIES for step in region.steps)  # so the order could be read off
-        shuffled = _error(np.sort(x, None), np.sort(y, None)) <= rounding and len(np.unique(y)) > 2
-        return Outcome(Result.UNTOLD if shuffled and not exact else Result.DIFFERENT)
-    if np.isnan(y).all() or (np.isnan(arrange(x, order, y.shape)) != np.isnan(y)).any():
-        return Outcome(Result.UNTOLD)  # the real inputs may or may not keep clear of that
+    order, ratio, _ = min(_explanations(region, x, y), key=lambda found: found[2] + EXACT * (found[1] != 1))
+    undefined = np.isnan(y).all() or (np.isnan(arrange(x, order, y.shape)) != np.isnan(y)).any()
     pointwise = all(step.kind in kinds.ELEMENTWISE or step.kind in ("Affine", "Curve") for step in region.steps)
-    for size in (1e-3, TIES, *((30, 1e5) if pointwise else (4,))):
-        x, y = replay(region, size)
-        worst = max(worst, _error(arrange(x, order, y.shape) * ratio, y))
-        if worst > max(SURELY_NOT_ROUNDING, rounding):
-            return Outcome(Result.DIFFERENT)
-    result = Result.EQUAL if worst <= EXACT else Result.ROUNDED if worst <= rounding else Result.UNTOLD
-    return Outcome(result, order, ratio, worst)
+    worst, explained = 0.0, True
+    for size in (1, 1e-3, TIES, *((30, 1e5) if pointwise else (4,))):
+        x, y = (x, y) if size == 1 else replay(region, size)
+        error, allowed = _error(arrange(x, order, y.shape) * ratio, y), rounding
+        if quantised:
+            allowed += JITTER_MARGIN * max(map(_error, (x, y), replay(region, size, jitter=True)))
+        if error > max(SURELY_NOT_ROUNDING, allowed):
+            return Outcome(
+                Result.UNTOLD if size == 1 and _may_be_shuffled(region, x, y, rounding) else Result.DIFFERENT
+            )
+        worst, explained = max(worst, error), explained and error <= min(allowed, MOST_ROUNDING)
+    if undefined or not explained:  # the real inputs may or may not keep clear of what makes a NaN
+        return Outcome(Result.UNTOLD)
+    return Outcome(Result.EQUAL if worst <= EXACT else Result.ROUNDED, order, ratio, worst)
+
+
+def _may_be_shuffled(region: Region, x: Array, y: Array, rounding: float) -> bool:
+    """The same values in an order that rounding kept us from reading off. Mere copies have no rounding."""
+    copies = all(step.kind in kinds.COPIES for step in region.steps)
+    return not copies and len(np.unique(y)) > 2 and _error(np.sort(x, None), np.sort(y, None)) <= rounding
 
 
 def _explanations(region: Region, x: Array, y: Array) -> Iterator[tuple[Layout, float, float]]:
