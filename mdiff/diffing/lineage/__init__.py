@@ -8,16 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mdiff.diffing.lineage_rows import (
-    alone,
-    conversion_rows,
-    fate_row,
-    fates,
-    operator_nodes,
-    operator_rows,
-    source_nodes,
-    with_unrecorded,
-)
+from mdiff.diffing.lineage.conversion import conversion_rows, operator_rows, with_unrecorded
+from mdiff.diffing.lineage.fates import fate_row, fates
+from mdiff.diffing.lineage.rows import alone, operator_nodes, source_nodes
 from mdiff.diffing.result import Change, Comparison, Impact
 from mdiff.graph import Lineage, Model, Node
 
@@ -80,15 +73,15 @@ def between_reports(a: Model, b: Model) -> Comparison:
 
 def evidence(lineage: Lineage, source: Model, target: Model) -> Evidence:
     """What a report says about two models, if it is theirs."""
-    source_nodes, target_nodes = _nodes(source), _nodes(target)
-    sources = _find_sources(lineage, source_nodes)
+    ours, theirs = _nodes(source), _nodes(target)
+    sources = _find_sources(lineage, ours)
     for model, fits in (
-        (source, _is_source(lineage, source_nodes, sources)),
-        (target, _is_target(lineage, target_nodes)),
+        (source, _is_source(lineage, ours, sources)),
+        (target, _is_target(lineage, theirs)),
     ):
         if not fits:
             return Evidence({}, {}, [f"the lineage report is for another model than {model.path}, and was not used"])
-    written = {name for node in target_nodes for name in node.outputs}
+    written = {name for node in theirs for name in node.outputs}
     named = [(record, found[1] if found else "") for record, found in zip(lineage.records, sources)]
     # Records that share a target were fused or merged, and the target holds the values of the last.
     last = {record.target: name for record, name in sorted(named, key=lambda it: it[0].node) if not record.guessed}

@@ -1,51 +1,14 @@
-"""The rows of a comparison with a lineage report: nodes grouped by what the report says became of them."""
+"""The rows of one conversion: nodes grouped by what the report says became of them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
+from mdiff.diffing.lineage.rows import alone, compared, grouped, operator_nodes, paired
 from mdiff.diffing.result import Change, Impact, Row, Status
 from mdiff.graph import Graph, Lineage, Node, Record
 
-Key = TypeVar("Key")
-Fate = tuple[Node, list[Record]]
-
 PASS_THROUGH = {"Cast", "Identity", "Dropout"}  # a simplifier drops these where they do nothing
 SHAPE_ONLY = {"Shape", "Size"}
-
-
-def source_nodes(lineage: Lineage) -> dict[int, Node]:
-    nodes: dict[int, Node] = {}
-    for number, records in _grouped((record.node, record) for record in lineage.records).items():
-        first, outputs = records[0], [record.output for record in records]
-        nodes[number] = Node(
-            first.name, first.op, (), outputs, {}, scope=first.scope, reported={"status": first.status}
-        )
-    return nodes
-
-
-def operator_nodes(lineage: Lineage) -> dict[int, Node]:
-    nodes: dict[int, Node] = {}
-    for operator, records in _grouped((it.operator, it) for it in lineage.records if it.operator).items():
-        outputs = list(dict.fromkeys(record.target for record in records))
-        reported = {"operator": str(operator.index)}
-        nodes[operator.index] = Node(
-            outputs[0], operator.op, (), outputs, {}, scope=records[0].scope, reported=reported
-        )
-    return nodes
-
-
-def _grouped(items: Iterable[tuple[Key, Record]]) -> dict[Key, list[Record]]:
-    groups = defaultdict(list)
-    for key, record in items:
-        groups[key].append(record)
-    return groups
-
-
-def alone(a: list[Node], b: list[Node], why: str = "") -> Row:
-    node = (a or b)[0]
-    changes = [Change("lineage", None, None, Impact.UNKNOWN, why)] if why else []
-    return Row(Status.REMOVED if a else Status.ADDED, Impact.UNKNOWN, a, b, node.scope, "", [node.op], changes)
 
 
 def conversion_rows(lineage: Lineage, sources: Sequence[Node | None]) -> list[Row]:
@@ -70,22 +33,22 @@ def conversion_rows(lineage: Lineage, sources: Sequence[Node | None]) -> list[Ro
             after_gap = any(
                 it.operator and it.operator.index and it.operator.index - 1 not in operators for it in records
             )
-            row = _judge(a, b, records, after_gap) if a else alone(a, b, "it comes from a node that the converter made")
+            row = _conversion_row(a, b, records, after_gap)
             row.chain = list(dict.fromkeys(sentence for record in records for sentence in record.chain))
             rows.append(row)
     return rows
 
 
-def _judge(a: list[Node], b: list[Node], records: Sequence[Record], after_gap: bool) -> Row:
+def _conversion_row(a: list[Node], b: list[Node], records: Sequence[Record], after_gap: bool) -> Row:
     """`after_gap`: an operator that no record explains runs just before one of `b`."""
+    if not a:
+        return alone(a, b, "it comes from a node that the converter made")
     last = records[-1]
     ours, theirs = ("+".join(node.op for node in side) for side in (a, b))
     impact = Impact.NONE
     if not all(record.target for record in records):
-        impact, text = (
-            Impact.UNKNOWN,
-            f"the converter lost track of {ours}, which may still be there under another name",
-        )
+        impact = Impact.UNKNOWN
+        text = f"the converter lost track of {ours}, which may still be there under another name"
     elif not b:
         text = f"{ours} became a constant or an input"
     elif len(a) > 1:
@@ -97,16 +60,10 @@ def _judge(a: list[Node], b: list[Node], records: Sequence[Record], after_gap: b
     elif moved := next((record for record in records if record.target != record.output), None):
         impact = Impact.LAYOUT if moved.channels_last else Impact.NONE
         text = f"its result is {moved.target} there" + ", with channels last" * moved.channels_last
-        return _paired(Status.CHANGED, a, b, [Change("tensor", moved.output, moved.target, impact, text)])
+        return paired(Status.CHANGED, a, b, [Change("tensor", moved.output, moved.target, impact, text)])
     else:
-        return _paired(Status.SAME, a, b, [])
-    return _paired(Status.REWRITTEN, a, b, [Change("op", ours, theirs or None, impact, text)])
-
-
-def _paired(status: Status, a: list[Node], b: list[Node], changes: Sequence[Change]) -> Row:
-    impact = max((change.impact for change in changes), default=Impact.NONE)
-    kinds = list(dict.fromkeys(node.op for node in a))
-    return Row(status, impact, a, b, a[0].scope, "lineage" if b else "", kinds, changes)
+        return paired(Status.SAME, a, b, [])
+    return paired(Status.REWRITTEN, a, b, [Change("op", ours, theirs or None, impact, text)])
 
 
 def with_unrecorded(graph: Graph, rows: list[Row], fused: set[Node]) -> list[Row]:
@@ -156,45 +113,13 @@ def _constant_nodes(graph: Graph) -> set[Node]:
 def operator_rows(nodes: Sequence[Node], lineage: Lineage) -> Iterator[Row]:
     """The converted model itself against the operators that the report names."""
     named = {node.outputs[0]: node for node in operator_nodes(lineage).values()}
-    chains = _grouped((record.target, record) for record in lineage.records)
+    chains = grouped((record.target, record) for record in lineage.records)
     for node in nodes:
         other = next((named.pop(name) for name in node.outputs if name in named), None)
         if other is None:
             yield alone([node], [], "no record explains this operator")
             continue
-        row = _compared([node], [other], [("op", node.op, other.op, Impact.UNKNOWN)])
+        row = compared([node], [other], [("op", node.op, other.op, Impact.UNKNOWN)])
         row.chain = list(dict.fromkeys(sentence for record in chains[other.name] for sentence in record.chain))
         yield row
     yield from (alone([], [node], "the model has no such operator") for node in named.values())
-
-
-def fates(lineage: Lineage) -> dict[tuple[str, int], Fate]:
-    """Each source node with its records, by its first output and the number of earlier nodes that share that name."""
-    records, seen, found = _grouped((record.node, record) for record in lineage.records), Counter[str](), {}
-    for number, node in source_nodes(lineage).items():
-        key = lineage.key(node.outputs[0])
-        found[key, seen[key]] = node, records[number]
-        seen[key] += 1
-    return found
-
-
-def fate_row(ours: Fate, theirs: Fate, key: Callable[[str], str]) -> Row:
-    def facts(fate: Fate) -> list[str]:
-        node, records = fate
-        became = "+".join(record.operator.op if record.operator else "nothing" for record in records)
-        return [node.op, became, *(", ".join(each) for each in zip(*((it.status, key(it.target)) for it in records)))]
-
-    fields = {"op": Impact.UNKNOWN, "converted op": Impact.UNKNOWN, "status": Impact.NONE, "tensor": Impact.NONE}
-    row = _compared([ours[0]], [theirs[0]], zip(fields, facts(ours), facts(theirs), fields.values()))
-    here, there = ([sentence for record in records for sentence in record.chain] for _, records in (ours, theirs))
-    row.chain = here if here == there else [*(f"here: {it}" for it in here), *(f"there: {it}" for it in there)]
-    return row
-
-
-def _compared(a: list[Node], b: list[Node], facts: Iterable[tuple[str, str, str, Impact]]) -> Row:
-    changes = [
-        Change(field, here, there, impact, f"{field} is {here or 'missing'} here and {there or 'missing'} there")
-        for field, here, there, impact in facts
-        if here != there
-    ]
-    return _paired(Status.CHANGED if changes else Status.SAME, a, b, changes)
