@@ -8,7 +8,8 @@ import tflite
 from ai_edge_litert import schema_py_generated as litert
 
 from mdiff.readers.tflite import arithmetic, call, graphs, recurrent, schema
-from mdiff.readers.tflite.tensors import DTYPES, enum_names
+from mdiff.readers.tflite.accessors import enum_names
+from mdiff.readers.tflite.tensors import DTYPES
 from tests.tflite.models import Flatbuffer, assert_runs_as_litert, interpret
 
 random = np.random.default_rng(0)

@@ -10,18 +10,11 @@ import tflite
 from mdiff.errors import MdiffError
 from mdiff.graph import Model
 from mdiff.readers.files import mapped
+from mdiff.readers.tflite.accessors import tables, text
 from mdiff.readers.tflite.custom import describe
 from mdiff.readers.tflite.graphs import GraphMaker
-from mdiff.readers.tflite.schema import (
-    UNREAD,
-    Signature,
-    Subgraph,
-    read_op_names,
-    read_signatures,
-    read_subgraph,
-    tables,
-)
-from mdiff.readers.tflite.tensors import Buffers, text
+from mdiff.readers.tflite.schema import UNREAD, Signature, Subgraph, read_op_names, read_signatures, read_subgraph
+from mdiff.readers.tflite.tensors import Buffers
 
 PROVENANCE = {"min_runtime_version", "CONVERSION_METADATA"}
 

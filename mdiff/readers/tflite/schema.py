@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import tflite
 
 from mdiff.graph import Encoding, Value
+from mdiff.readers.tflite.accessors import enum_names, numbers, tables, text
 from mdiff.readers.tflite.custom import custom_options
-from mdiff.readers.tflite.tensors import DTYPES, Buffers, Slot, enum_names, numbers, read_slot, text
+from mdiff.readers.tflite.tensors import DTYPES, Buffers, Slot, read_slot
 
 OPS = enum_names(tflite.BuiltinOperator)
 OPTION_TABLES = enum_names(tflite.BuiltinOptions), enum_names(tflite.BuiltinOptions2)
@@ -26,6 +27,7 @@ ENUMS = {
     **dict.fromkeys(_TYPE_OPTIONS.split(), DTYPES),
 }
 OMITTED = -1
+UNREAD = "unread_options"  # stands for an options table, or a field of one, that is newer than the schema package
 
 
 class Operator(NamedTuple):
@@ -50,10 +52,6 @@ class Signature(NamedTuple):
     subgraph: int
     inputs: dict[int, str]
     outputs: dict[int, str]
-
-
-def tables(get: Callable[[int], Any], count: int) -> list[Any]:
-    return [get(index) for index in range(count)]
 
 
 def stated(slot: Slot) -> Value:
@@ -157,6 +155,3 @@ def _builtin_options(operator: Any) -> dict[str, Any]:
             value = text(value)
         options[field] = ENUMS[field].get(value, value) if field in ENUMS else value
     return options
-
-
-UNREAD = "unread_options"  # stands for an options table, or a field of one, that is newer than the schema package

@@ -1,7 +1,5 @@
 """A subgraph's tensors: their types, their quantisation, and where their values lie in the file."""
 
-from collections.abc import Callable
-from itertools import pairwise
 from math import prod
 from mmap import mmap
 from pathlib import Path
@@ -14,11 +12,8 @@ from flatbuffers.number_types import Int32Flags
 from mdiff.errors import MdiffError
 from mdiff.graph import Absent, Array, Decoded, Dim, Inline, Shape, Stored, Tensor, dtypes
 from mdiff.readers.files import MAX_EXPANDED_ELEMENTS, MAX_RANK, check_shape
-
-
-def enum_names(enum: type) -> dict[int, str]:
-    return {code: name for name, code in vars(enum).items() if not name.startswith("_")}
-
+from mdiff.readers.tflite import packed
+from mdiff.readers.tflite.accessors import enum_names, numbers, text
 
 BLOCKWISE = 2  # among the kinds of quantisation details
 EXTERNAL_BUFFER = 24  # in a tensor's vtable; the field is newer than the schema package
@@ -67,15 +62,6 @@ class Buffers:
         return self._data[offset : offset + length]
 
 
-def text(string: bytes | None) -> str:
-    return (string or b"").decode(errors="replace")
-
-
-def numbers(vector: Any) -> tuple[Any, ...]:
-    """A generated method gives 0 for a vector that is left out."""
-    return () if isinstance(vector, int) else tuple(vector.tolist())
-
-
 def read_slot(subgraph: Any, index: int, buffers: Buffers) -> Slot:
     table = subgraph.Tensors(index)
     name, dtype = text(table.Name()), DTYPES.get(code := table.Type(), f"type {code}")
@@ -119,13 +105,12 @@ def _constant(table: Any, dtype: str, shape: Shape, buffers: Buffers) -> Tensor 
     if not buffers.holds(offset, length):
         return Absent(dtype, shape, "its values lie past the end of the file")
     if dtype == "string":
-        packed = Stored("uint8", (length,), buffers.path, offset)
-        return Decoded(dtype, shape, _checked(packed, lambda: _strings(bytes(packed.data()), shape)), nbytes=length)
+        return packed.strings(Stored("uint8", (length,), buffers.path, offset), shape)
     if dtype not in dtypes.BITS:
         return Absent(dtype, shape, f"values of {dtype} cannot be read")
     if (sparsity := table.Sparsity()) is not None:
         values = Stored(dtype, (length * 8 // dtypes.BITS[dtype],), buffers.path, offset)
-        return _sparse(values, shape, sparsity)
+        return packed.sparse(values, shape, sparsity)
     if length < dtypes.byte_count(dtype, prod(shape)):
         return Absent(dtype, shape, "its buffer is too short for its shape")
     return Stored(dtype, shape, buffers.path, offset)
@@ -162,57 +147,3 @@ def _blockwise(codes: Tensor, scheme: Any, subgraph: Any, buffers: Buffers) -> T
         nbytes=codes.nbytes + scales.nbytes,
         slack=lambda: abs(steps()) / 2,
     )
-
-
-def _checked(source: Stored, decode: Callable[[], Array]) -> Callable[[], Array]:
-    """Values are decoded long after the file was opened, and may only then prove corrupt."""
-
-    def run() -> Array:
-        try:
-            return decode()
-        except (ValueError, LookupError) as error:
-            raise MdiffError(f"{source.path}: a sparse or string constant is corrupt") from error
-
-    return run
-
-
-def _strings(data: bytes, shape: Shape) -> Array:
-    borders = np.frombuffer(data, "<i4", prod(shape) + 1, offset=4).tolist()
-    return np.array([text(data[start:end]) for start, end in pairwise(borders)], object)
-
-
-def _sparse(values: Stored, shape: Shape, table: Any) -> Tensor:
-    """Levels are walked outermost first; each is dense or CSR, over an axis or over a block within an axis."""
-    check_shape(shape, MAX_EXPANDED_ELEMENTS)
-    order, blocked = numbers(table.TraversalOrderAsNumpy()), numbers(table.BlockMapAsNumpy())
-    levels = [_level(table.DimMetadata(index)) for index in range(table.DimMetadataLength())]
-
-    def decode() -> Array:
-        places = np.zeros((1, 0), np.int64)
-        for size, segments, indices in levels:
-            counts = np.full(len(places), size) if segments is None else np.diff(segments)
-            if counts.sum() > max(prod(shape), 1):
-                raise ValueError("more places than the shape has")
-            steps = np.tile(np.arange(size), len(places)) if indices is None else indices
-            places = np.column_stack([np.repeat(places, counts, axis=0), steps])
-        along = [places[:, order.index(axis)] for axis in range(len(shape))]
-        for block, axis in enumerate(blocked):
-            level = order.index(len(shape) + block)
-            along[axis] = along[axis] * levels[level][0] + places[:, level]
-        dense = np.zeros(shape, dtypes.holder(values.dtype))
-        dense[tuple(along)] = values.array()[: len(places)]
-        return dense
-
-    return Decoded(values.dtype, shape, _checked(values, decode), nbytes=values.nbytes)
-
-
-def _level(table: Any) -> tuple[int, Array | None, Array | None]:
-    def vector(kind: int, union: Any) -> Array:
-        found = getattr(tflite, enum_names(tflite.SparseIndexVector)[kind])()
-        found.Init(union.Bytes, union.Pos)
-        return np.array(numbers(found.ValuesAsNumpy()), np.int64)
-
-    if table.Format() == tflite.DimensionType.DENSE:
-        return table.DenseSize(), None, None
-    segments = vector(table.ArraySegmentsType(), table.ArraySegments())
-    return 0, segments, vector(table.ArrayIndicesType(), table.ArrayIndices())
