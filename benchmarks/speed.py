@@ -74,10 +74,8 @@ def targets(folder: Path) -> Table:
         ours, theirs = race(folder, printed(*pair), command)
         if pair is not SMALL and ours.first_line != TWO_FAULTS:
             sys.exit(f"{name} has two faults, and mdiff says: {ours.first_line}")
-        ratio, memory = (
-            bounded(ours.seconds / theirs.seconds, most_time, "x"),
-            bounded(ours.megabytes, most_memory, " MB"),
-        )
+        ratio = bounded(ours.seconds / theirs.seconds, most_time, "x")
+        memory = bounded(ours.megabytes, most_memory, " MB")
         yield [name, f"{ours.seconds:.2f} s", f"{rival}: {theirs.seconds:.2f} s", ratio, memory]
 
 
@@ -95,7 +93,6 @@ def in_browser(folder: Path) -> Table:
 
 def growth(folder: Path) -> Table:
     """In processor time, which other work on the machine disturbs least."""
-
     deep, short = ("deep10k", "deep100k"), ("deep1k", "deep10k")
     experts, ensemble = ("experts4k", "experts40k"), ("ensemble4k", "ensemble40k")
     matrix = ("matrix100mb", "matrix1gb")

@@ -10,9 +10,10 @@ from mdiff.errors import MdiffError
 
 
 class Exit(IntEnum):
+    """Status 2 is for errors, which leave no diff to judge."""
+
     SAME = 0
     DIFFERENT = 1
-    TROUBLE = 2
     UNCHECKED = 3
 
 

@@ -11,7 +11,7 @@ from mdiff.diffing.run import quantised
 from mdiff.diffing.run.distance import MASK
 from mdiff.diffing.run.kernels import Data, compute
 from mdiff.diffing.run.program import NARROW, SINGLE, Cone, Instruction, Program
-from mdiff.diffing.run.rounding import Exact, Stored, widened
+from mdiff.diffing.run.rounding import Exact, Rounded, widened
 from mdiff.graph import Array, Inline, Node, Op, dtypes
 from mdiff.graph.runtime import CannotRun
 
@@ -142,12 +142,12 @@ class Evaluation:
             if name in step.node.outputs or step.op.kind == "Cast":
                 values = self._rounding.store(values, dtype)
             if not np.isfinite(values).all():
-                self._note(step, result.data, Held(values, dtype), operands)
-        if isinstance(self._rounding, Stored):
+                self._note_non_finite(step, result.data, Held(values, dtype), operands)
+        if isinstance(self._rounding, Rounded):
             self._program.dtypes[name] = dtype
         return Held(values, dtype)
 
-    def _note(self, step: Instruction, computed: Array, stored: Held, operands: list[Held]) -> None:
+    def _note_non_finite(self, step: Instruction, computed: Array, stored: Held, operands: list[Held]) -> None:
         """Minus infinity is how masks are made, so that alone is no news."""
         before = [operand.data for operand in operands if operand.dtype in dtypes.FLOATS]
         masking = step.op.kind == "Add" and any((values <= _NEAR_LOWEST_HALF).any() for values in before)

@@ -11,7 +11,7 @@ from mdiff.diffing.run.distance import APART, comparable, distance
 from mdiff.diffing.run.kernels import run_session
 from mdiff.diffing.run.options import RunOptions
 from mdiff.diffing.run.program import SINGLE, Program
-from mdiff.diffing.run.rounding import Stored, widened
+from mdiff.diffing.run.rounding import Rounded, widened
 from mdiff.graph import Array, Model, dtypes
 from mdiff.graph.runtime import session
 
@@ -55,5 +55,5 @@ def run_as_it_is(model: Model, program: Program, feeds: Mapping[str, Array]) -> 
 
 def _typed(values: Array, dtype: str) -> Array:
     if dtype in dtypes.INTEGERS and values.dtype.kind == "f":
-        return np.asarray(Stored().quantise(values, dtype))
+        return np.asarray(Rounded().quantise(values, dtype))
     return values.astype(dtypes.holder(dtype), copy=False)

@@ -57,9 +57,10 @@ def spread(values: Array, like: Array, attrs: Mapping[str, Any]) -> Array:
 
 
 def code_range(dtype: str) -> tuple[float, float]:
-    return (
-        (-dtypes.FLOATS[dtype][2], dtypes.FLOATS[dtype][2]) if dtype in dtypes.FLOATS else dtypes.integer_range(dtype)
-    )
+    if dtype not in dtypes.FLOATS:
+        return dtypes.integer_range(dtype)
+    *_, largest = dtypes.FLOATS[dtype]
+    return -largest, largest
 
 
 def run_time_encoding(x: Array) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Three ways to treat the rounding that a model's storage types imply.
 
-`Stored` rounds as the model does. `Exact` does not round, which leaves only the error that is already in the weights.
+`Rounded` does as the model does. `Exact` does not round, which leaves only the error that is already in the weights.
 `Shaken` is exact too, but moves each number by as much as its storage may have moved it, to show what that can do.
 """
 
@@ -38,7 +38,7 @@ class Exact:
         return stored.astype(np.float32, copy=False)
 
 
-class Stored(Exact):
+class Rounded(Exact):
     def store(self, values: Array, dtype: str) -> Array:
         if dtype not in NARROW:
             return values

@@ -13,7 +13,7 @@ from mdiff.diffing.run.inputs import Inputs, seeded
 from mdiff.diffing.run.options import RunOptions
 from mdiff.diffing.run.outputs import Tolerance, run_as_it_is
 from mdiff.diffing.run.program import SINGLE, Program
-from mdiff.diffing.run.rounding import Stored
+from mdiff.diffing.run.rounding import Rounded
 from mdiff.diffing.run.walk import Walk
 from mdiff.errors import MdiffError
 from mdiff.graph import Array, Graph, Model, Shape
@@ -62,7 +62,7 @@ class Runner:
         model, graph = comparison.a, comparison.a.main
         feeds = self._feeds(comparison, 0, graph, {}, {}, result)
         program, names = Program(graph), [port.tensor for port in graph.outputs]
-        evaluation = Evaluation(program, program.cone(names, ()), names, feeds, Stored(), tick)
+        evaluation = Evaluation(program, program.cone(names, ()), names, feeds, Rounded(), tick)
         outputs = {name: evaluation.take(name) for name in names}
         result.outputs += self._against_expected([_finish(model, "a", program, feeds, outputs, result)], None)
         result.unchecked += _stops(model, evaluation.blocks)
@@ -144,13 +144,13 @@ class Runner:
             link = next((link for link in links.outputs if link[side] == tensor), None) if links else None
             found = {i: ran.outputs.get(end) for i, (ran, end) in enumerate(zip(runs, link[:2]))} if link else {}
             found = found or {side: runs[side].outputs.get(tensor)}
-            fitting = [i for i, y in found.items() if y is not None and _dims(y) == _dims(expected)]
+            fitting = [i for i, y in found.items() if y is not None and _squeezed_shape(y) == _squeezed_shape(expected)]
             home = side if side in fitting or not fitting else fitting[0]
             for i, values in found.items():
                 if values is not None:
                     if link and i != home:
                         values = link.to_b(values) if home else link.to_a(values)
-                    if _dims(values) != _dims(expected):
+                    if _squeezed_shape(values) != _squeezed_shape(expected):
                         shapes = f"{list(expected.shape)}, but the model gives {list(values.shape)}"
                         raise MdiffError(f"{self._expected.origin}: {name} has the shape {shapes}")
                     tolerance = Tolerance(self._options, (runs[i].program.precision, _precision(expected)))
@@ -176,7 +176,7 @@ def _drift(result: Run, precisions: Sequence[str]) -> Impact:
     return Impact.PRECISION if result.divergences or set(precisions) != {SINGLE} else Impact.UNKNOWN
 
 
-def _dims(values: Array) -> list[int]:
+def _squeezed_shape(values: Array) -> list[int]:
     return [size for size in values.shape if size != 1]
 
 

@@ -9,7 +9,7 @@ from mdiff.diffing.result import Distance, Link
 from mdiff.diffing.run.distance import APART, comparable, distance, typical
 from mdiff.diffing.run.evaluation import Blocked, Evaluation
 from mdiff.diffing.run.program import SINGLE, Cone, Program
-from mdiff.diffing.run.rounding import Exact, Shaken, Stored
+from mdiff.diffing.run.rounding import Exact, Rounded, Shaken
 from mdiff.graph import Array, Node
 
 SINGLE_ERROR = 2e-5  # of a value and its typical neighbour: what kernels and orders of summing differ by
@@ -48,7 +48,7 @@ class Outcome(NamedTuple):
 
 def try_link(link: Link, a: Side, b: Side, reference: Array, slack: float) -> Outcome | Blocked:
     """`reference` is A's result as stored, and `slack` the relative doubt in the scales of the links involved."""
-    result, evaluation = b.run(Stored())
+    result, evaluation = b.run(Rounded())
     if isinstance(result, Blocked):
         return result
     result = link.to_a(result)

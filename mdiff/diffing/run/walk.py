@@ -9,7 +9,7 @@ from mdiff.diffing.result import Correspondence, Distance, Link, Row, RowRun
 from mdiff.diffing.run.distance import distance
 from mdiff.diffing.run.evaluation import Blocked, Evaluation
 from mdiff.diffing.run.program import Cone, Program
-from mdiff.diffing.run.rounding import Stored
+from mdiff.diffing.run.rounding import Rounded
 from mdiff.diffing.run.trial import Outcome, Side, try_link
 from mdiff.graph import Array
 
@@ -62,7 +62,7 @@ class Walk:
         wanted[1] += (check.link.b for check in self._checks)
         done = 0
         free = [
-            Evaluation(program, whole, names, fed, Stored(), lambda: tick(done, len(self._checks)))
+            Evaluation(program, whole, names, fed, Rounded(), lambda: tick(done, len(self._checks)))
             for program, whole, names, fed in zip(self._programs, self._wholes, wanted, feeds)
         ]
         self._lone = [
@@ -175,7 +175,7 @@ class Walk:
             for operand in self._links.operands.get(check.link, ()):
                 a, b = self._sides(operand, values)
                 culprit = self._first_unpaired((a.cone, b.cone))
-                if culprit and a.complete and isinstance(ours := a.run(Stored())[0], np.ndarray):
+                if culprit and a.complete and isinstance(ours := a.run(Rounded())[0], np.ndarray):
                     found = self._try(operand, values, ours)
                     if found and found.unexplained:
                         yield culprit, found
