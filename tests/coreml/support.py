@@ -5,7 +5,6 @@ import io
 import logging
 import struct
 import warnings
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -22,7 +21,6 @@ from coremltools.converters.mil.mil import types  # noqa: E402
 
 __all__ = ["ct", "mb", "types"]
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 WEIGHTS = "Data/com.apple.CoreML/weights/weight.bin"
 SPECIFICATION = "Data/com.apple.CoreML/model.mlmodel"
 
@@ -61,12 +59,8 @@ def saved(spec, folder):
     return path
 
 
-def main_graph(path):
-    return next(iter(read(path).graphs.values()))
-
-
 def run(path, *arrays):
-    graph = main_graph(path)
+    graph = read(path).main
     return run_graph(
         graph, {port.tensor: np.asarray(array, port.value.dtype) for port, array in zip(graph.inputs, arrays)}
     )

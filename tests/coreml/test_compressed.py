@@ -6,7 +6,8 @@ import pytest
 from mdiff.graph import Stored
 from mdiff.readers import read
 from mdiff.readers.coreml import palettes
-from tests.coreml.support import FIXTURES, convert, ct, floats, main_graph, mb, ops, program, run, text_model, types
+from tests import FIXTURES
+from tests.coreml.support import convert, ct, floats, mb, ops, program, run, text_model, types
 
 RANDOM = np.random.default_rng(0)
 MASK = (RANDOM.random((4, 8)) < 0.5).astype(types.np_uint1_dtype)
@@ -97,14 +98,14 @@ def decoded(graph):
 def test_a_weight_decodes_to_what_coremltools_makes_of_it(weight, target, tmp_path):
     path, expected = with_weight(weight, target, tmp_path)
     np.testing.assert_allclose(run(path, [0])[0], expected, 1e-6, 1e-6)
-    for tensor in main_graph(path).constants.values():
+    for tensor in read(path).main.constants.values():
         assert tensor.slack() is None or (tensor.slack() >= 0).all()
 
 
 @pytest.mark.parametrize("name", ["per tensor", "per channel", "per block"])
 def test_linear_quantisation_is_spelled_as_in_onnx(name, tmp_path):
     path, _ = with_weight(NEW[name], ct.target.iOS18, tmp_path)
-    assert [op.kind for op in ops(main_graph(path))] == ["DequantizeLinear", "Add"]
+    assert [op.kind for op in ops(read(path).main)] == ["DequantizeLinear", "Add"]
 
 
 def test_a_palette_whose_table_is_quantised(tmp_path):
@@ -120,12 +121,12 @@ def test_a_weight_is_absent_if_any_part_of_it_is(tmp_path):
     body = """tensor<uint1, [2]> mask, tensor<fp32, [1]> y = constexpr_sparse_blockwise_shift_scale(
         data_mask = tensor<uint1, [2]>(BLOBFILE(path = string("weight.bin"), offset = uint64(64))),
         nonzero_data = tensor<int8, [1]>([3]), scale = tensor<fp32, [1]>([0x1p+0]));"""
-    graph = main_graph(text_model(tmp_path, body))
+    graph = read(text_model(tmp_path, body)).main
     assert {graph.constants[op.inputs[0]].absent for op in ops(graph)} == {"weight.bin is missing"}
 
 
 def test_a_palette_tells_its_storage_and_size(tmp_path):
-    weight = decoded(main_graph(with_weight(OLD["6-bit palette"], ct.target.iOS16, tmp_path)[0]))
+    weight = decoded(read(with_weight(OLD["6-bit palette"], ct.target.iOS16, tmp_path)[0]).main)
     assert (weight.storage, weight.nbytes) == ("6-bit palette", 24 + 64 * 4)
 
 
@@ -135,7 +136,7 @@ def test_a_palette_entry_reaches_to_the_farther_border_of_its_cell():
 
 
 def test_a_dropped_value_may_have_been_as_large_as_the_smallest_kept(tmp_path):
-    weight = decoded(main_graph(with_weight(NEW["sparse"], ct.target.iOS18, tmp_path)[0]))
+    weight = decoded(read(with_weight(NEW["sparse"], ct.target.iOS18, tmp_path)[0]).main)
     assert weight.slack()[MASK == 0] == pytest.approx(np.abs(floats(KEPT)).min())
     assert weight.slack()[MASK == 1].max() < 1e-6
 

@@ -11,7 +11,8 @@ import pytest
 
 from mdiff.errors import MdiffError
 from mdiff.readers import read
-from tests.coreml.support import FIXTURES, SPECIFICATION, WEIGHTS, facts, main_graph
+from tests import FIXTURES
+from tests.coreml.support import SPECIFICATION, WEIGHTS, facts
 
 ORIGINAL = FIXTURES / "unet/fp16.mlpackage"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
@@ -32,21 +33,21 @@ def zipped(folder, prefix="unet.mlpackage/", **more):
 
 
 def reasons(path):
-    return {tensor.absent for tensor in main_graph(path).constants.values()} - {""}
+    return {tensor.absent for tensor in read(path).main.constants.values()} - {""}
 
 
 @pytest.mark.parametrize("prefix", ["", "unet.mlpackage/", "release/unet.mlpackage/"])
 def test_a_zip_reads_as_its_package_and_leaves_no_files(prefix, tmp_path, monkeypatch):
     path = zipped(tmp_path, prefix, **{f"__MACOSX/{prefix}Data/com.apple.CoreML/._model.mlmodel": b"\0\5\26\7"})
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    assert facts(main_graph(path)) == facts(main_graph(ORIGINAL))
+    assert facts(read(path).main) == facts(read(ORIGINAL).main)
     assert list(tmp_path.iterdir()) == [path]
 
 
 def test_a_zips_weights_are_unpacked_once_and_only_when_read(tmp_path):
     path = zipped(tmp_path)
     with mock.patch("shutil.copyfileobj", wraps=shutil.copyfileobj) as unpack:
-        graph = main_graph(path)
+        graph = read(path).main
         assert unpack.call_count == 0
         assert all(tensor.array().shape == tensor.shape for tensor in graph.constants.values())
         assert unpack.call_count == 1
@@ -54,19 +55,19 @@ def test_a_zips_weights_are_unpacked_once_and_only_when_read(tmp_path):
 
 def test_a_zip_with_other_weights_gets_one_line_when_they_are_read(package):
     (package / WEIGHTS).write_bytes(bytes((package / WEIGHTS).stat().st_size))
-    graph = main_graph(shutil.make_archive(package.parent / "model", "zip", package))
+    graph = read(shutil.make_archive(package.parent / "model", "zip", package)).main
     with pytest.raises(MdiffError, match=r"model\.zip: .*weight\.bin is corrupt"):
         [tensor.array() for tensor in graph.constants.values()]
 
 
 def test_the_inner_file_reads_as_its_package():
-    assert facts(main_graph(ORIGINAL / SPECIFICATION)) == facts(main_graph(ORIGINAL))
+    assert facts(read(ORIGINAL / SPECIFICATION).main) == facts(read(ORIGINAL).main)
 
 
 def test_files_may_be_links_into_a_cache(package, tmp_path):
     for number, name in enumerate((SPECIFICATION, WEIGHTS)):
         (package / name).symlink_to((package / name).rename(tmp_path / f"blob{number}"))
-    assert facts(main_graph(package)) == facts(main_graph(package / SPECIFICATION)) == facts(main_graph(ORIGINAL))
+    assert facts(read(package).main) == facts(read(package / SPECIFICATION).main) == facts(read(ORIGINAL).main)
 
 
 @pytest.mark.parametrize(
@@ -81,8 +82,8 @@ def test_files_may_be_links_into_a_cache(package, tmp_path):
 )
 def test_without_its_weights_the_graph_still_reads(spoil, reason, package):
     spoil(package / WEIGHTS)
-    assert [op.kind for node in main_graph(package).nodes for op in node.meaning] == [
-        op.kind for node in main_graph(ORIGINAL).nodes for op in node.meaning
+    assert [op.kind for node in read(package).main.nodes for op in node.meaning] == [
+        op.kind for node in read(ORIGINAL).main.nodes for op in node.meaning
     ]
     (found,) = reasons(package)
     assert reason in found
@@ -139,7 +140,7 @@ def test_a_corrupt_zip_is_refused(tmp_path):
     data = (path := zipped(tmp_path)).read_bytes()
     path.write_bytes(data[:9000] + bytes(99) + data[9099:])
     with pytest.raises(MdiffError, match="cannot be unpacked"):
-        [tensor.array() for tensor in main_graph(path).constants.values()]
+        [tensor.array() for tensor in read(path).main.constants.values()]
 
 
 def test_reading_imports_no_framework_and_prints_nothing():

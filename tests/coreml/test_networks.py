@@ -14,7 +14,7 @@ from mdiff.graph import Stored
 from mdiff.graph.runtime import run_graph
 from mdiff.readers import read
 from mdiff.readers.coreml.network.translate import TRANSLATIONS
-from tests.coreml.support import convert, ct, facts, floats, main_graph, mb, ops, program, run, saved
+from tests.coreml.support import convert, ct, facts, floats, mb, ops, program, run, saved
 
 IMAGE, KERNEL, MATRIX = floats(1, 3, 4, 4), floats(1, 1, 3, 2), floats(5, 32)
 BLOB = IMAGE[None]
@@ -41,7 +41,7 @@ def cnn_result(image):
 def test_a_rank_5_network_gets_a_batch_axis_on_its_ports(tmp_path):
     builder = small_cnn()
     builder.set_output(["y"], [(5,)])
-    graph = main_graph(path := saved(builder.spec, tmp_path))
+    graph = read(path := saved(builder.spec, tmp_path)).main
     assert [port.value.shape for port in graph.inputs + graph.outputs] == [(1, 3, 4, 4), (1, 5)]
     assert not graph.ordered
     np.testing.assert_allclose(run(path, IMAGE)[0], [cnn_result(IMAGE)], 1e-5)
@@ -93,7 +93,7 @@ def test_an_image_is_scaled_and_shifted_in_its_own_channel_order(tmp_path):
 def test_a_classifier_ends_in_a_node_that_holds_its_labels(tmp_path):
     builder = small_cnn(mode="classifier")
     builder.set_class_labels(list("abcde"))
-    graph = main_graph(saved(builder.spec, tmp_path))
+    graph = read(saved(builder.spec, tmp_path)).main
     assert graph.nodes[-1].meaning[0].attrs["vector"] == tuple("abcde")
     assert {port.tensor for port in graph.outputs} == set(graph.nodes[-1].outputs)
     np.testing.assert_allclose(run_graph(graph, {"x": IMAGE}, ["y"])[0].ravel(), cnn_result(IMAGE), 1e-5)
@@ -111,7 +111,7 @@ def test_a_classifier_ends_in_a_node_that_holds_its_labels(tmp_path):
 def test_quantised_weights_are_within_their_slack_of_the_original(bits, mode, storage, tmp_path):
     with contextlib.redirect_stdout(io.StringIO()):
         spec = quantization_utils._quantize_spec_weights(dense(floats(80, 300)).spec, bits, mode)
-    graph = main_graph(saved(spec, tmp_path))
+    graph = read(saved(spec, tmp_path)).main
     weight = graph.constants[graph.nodes[0].inputs[1]]
     slack = 2e-3 if bits == 16 else weight.slack()
     assert weight.storage == storage
@@ -128,7 +128,7 @@ def dense(matrix, source="x", result="y"):
 
 
 def test_large_weights_stay_in_the_file(tmp_path):
-    graph = main_graph(saved(dense(floats(80, 300)).spec, tmp_path))
+    graph = read(saved(dense(floats(80, 300)).spec, tmp_path)).main
     weight = graph.constants[graph.nodes[0].inputs[1]]
     assert isinstance(weight, Stored)
     assert (weight.array() == floats(80, 300)).all()
@@ -153,7 +153,7 @@ def test_a_custom_layer_keeps_its_parameters_and_weights(tmp_path):
     params.parameters["beta"].doubleValue = 1.5
     params.weights.add().floatValue.extend([1, 2])
     builder.add_custom("custom", ["x"], ["y"], params)
-    (op,) = ops(graph := main_graph(saved(builder.spec, tmp_path)))
+    (op,) = ops(graph := read(saved(builder.spec, tmp_path)).main)
     assert (op.kind, op.attrs["className"], op.attrs["parameters.doubleValue"]) == ("coreml.custom", "Swish", 1.5)
     assert graph.constants[op.inputs[1]].array().tolist() == [1, 2]
 
@@ -162,7 +162,7 @@ def test_a_loop_shows_its_body(tmp_path):
     def build(x):
         return mb.while_loop(_cond=lambda v: mb.less(x=v, y=9.0), _body=lambda v: mb.exp(x=v), loop_vars=(x,))
 
-    graph = main_graph(path := convert(program(build, [floats(1)], ct.target.iOS15), tmp_path, "neuralnetwork"))
+    graph = read(path := convert(program(build, [floats(1)], ct.target.iOS15), tmp_path, "neuralnetwork")).main
     outputs = [output for node in graph.walk() for output in node.outputs]
     assert "Exp" in {op.kind for op in ops(graph)}
     assert not compare(read(path), read(path)).differs
@@ -180,7 +180,7 @@ def pipeline(*stages):
 def test_the_stages_of_a_pipeline_form_one_graph_although_their_names_clash(tmp_path):
     inner = pipeline(dense(floats(2, 5), "middle", "y").spec)
     path = saved(pipeline(dense(MATRIX, "x", "middle").spec, inner), tmp_path)
-    assert [node.scope for node in main_graph(path).nodes] == ["model0", "model0", "model1/model0", "model1/model0"]
+    assert [node.scope for node in read(path).main.nodes] == ["model0", "model0", "model1/model0", "model1/model0"]
     expected = np.maximum(floats(2, 5) @ np.maximum(MATRIX @ floats(32), 0), 0)
     np.testing.assert_allclose(run(path, floats(32)[None])[0], [expected], 1e-5)
 
@@ -208,7 +208,7 @@ def regressor(weights):
 @pytest.mark.parametrize("count", [5, 500])
 def test_a_stage_that_is_not_neural_is_one_node_whose_parameters_compare(count, tmp_path):
     def read_with(weights):
-        return main_graph(saved(pipeline(dense(floats(count, 2)).spec, regressor(weights)), tmp_path))
+        return read(saved(pipeline(dense(floats(count, 2)).spec, regressor(weights)), tmp_path)).main
 
     graph = read_with([1] * count)
     assert [node.op for node in graph.nodes] == ["innerProduct", "activation", "glmRegressor"]

@@ -5,9 +5,11 @@ import onnxruntime
 import pytest
 from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry
 
+from mdiff.readers import read
 from mdiff.readers.coreml.ops import DEFAULTS, TRANSLATIONS
+from tests import FIXTURES
 from tests.coreml.cases import CASES
-from tests.coreml.support import FIXTURES, convert, ct, floats, main_graph, mb, ops, program, run
+from tests.coreml.support import convert, ct, floats, mb, ops, program, run
 
 NOT_IN_NETWORKS = {
     *("batch_to_space", "space_to_batch"),
@@ -118,5 +120,5 @@ def test_the_ops_without_a_translation_are_those_that_the_manual_lists():
 
 
 def test_a_half_precision_setting_stays_half_precision():
-    norm = next(op for op in ops(main_graph(FIXTURES / "vit/fp16.mlpackage")) if op.kind == "LayerNormalization")
+    norm = next(op for op in ops(read(FIXTURES / "vit/fp16.mlpackage").main) if op.kind == "LayerNormalization")
     assert type(norm.attrs["epsilon"]) is np.float16

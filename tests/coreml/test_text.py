@@ -9,7 +9,7 @@ import pytest
 
 from mdiff.errors import MdiffError
 from mdiff.readers import read
-from tests.coreml.support import WEIGHTS, convert, ct, facts, floats, main_graph, mb, ops, program, run, text_model
+from tests.coreml.support import WEIGHTS, convert, ct, facts, floats, mb, ops, program, run, text_model
 
 VERSION_1_3 = """program(1.3)
 [buildInfo = dict<string, string>({{"coremlc-version", "1.2"}})]
@@ -55,7 +55,7 @@ def compiled(package, tmp_path):
 @pytest.mark.parametrize("text", [VERSION_1_0, VERSION_1_3])
 def test_a_package_equals_its_compiled_form(text, package, compiled):
     (compiled / "model.mil").write_text(text)
-    assert facts(main_graph(compiled)) == facts(main_graph(package)) == facts(main_graph(compiled / "model.mil"))
+    assert facts(read(compiled).main) == facts(read(package).main) == facts(read(compiled / "model.mil").main)
     assert read(compiled).metadata == read(package).metadata == {}
     assert read(compiled).provenance["coremlc-version"] == "1.2"
 
@@ -74,12 +74,12 @@ def test_a_package_equals_its_compiled_form(text, package, compiled):
 )
 def test_text_as_people_save_it(data, compiled):
     (compiled / "dump.txt").write_bytes(data)
-    assert facts(main_graph(compiled / "dump.txt")) == facts(main_graph(compiled))
+    assert facts(read(compiled / "dump.txt").main) == facts(read(compiled).main)
 
 
 @pytest.mark.parametrize("text", [VERSION_1_0, VERSION_1_3])
 def test_text_whose_types_a_web_page_took_for_tags(text, compiled):
-    whole = main_graph(compiled)
+    whole = read(compiled).main
     (compiled / "model.mil").write_text(re.sub(r"<[a-z][^>]*>", "", text.replace(" x) {", f" x) {RANGE} {{")))
     model = read(compiled)
     assert [(op.kind, op.attrs) for op in ops(model.graphs["main"])] == [(op.kind, op.attrs) for op in ops(whole)]
@@ -115,9 +115,9 @@ def test_flexible_shapes_read_the_same_from_both_forms(note, shape, allowed, com
     (compiled / "model.mil").write_text(VERSION_1_3.replace("[2, 3]> x) {", f"[?, 3]> x) {note} {{"))
     source = mb.program([mb.TensorSpec((get_new_symbol(), 3))], opset_version=ct.target.iOS18)(classifier)
     package = convert(source, compiled, inputs=[ct.TensorType("x", shape)])
-    (port,) = main_graph(compiled).inputs
+    (port,) = read(compiled).main.inputs
     assert (port.value.shape, port.default_shape, port.allowed) == ((None, 3), (2, 3), allowed)
-    assert main_graph(package).inputs == [port]
+    assert read(package).main.inputs == [port]
 
 
 def test_several_functions_with_main_first(tmp_path):
@@ -136,7 +136,7 @@ def test_a_state_is_an_input_and_what_is_written_to_it_an_output(tmp_path):
         tensor<fp32, [1]> new = read_state(input = cache);
         tensor<fp32, [1]> y = mul(x = new, y = old);"""
     path = text_model(tmp_path, body, "state<tensor<fp32, [1]>> cache, tensor<fp32, [1]> x")
-    results = dict(zip((port.name for port in main_graph(path).outputs), run(path, [2], [3])))
+    results = dict(zip((port.name for port in read(path).main.outputs), run(path, [2], [3])))
     assert results == {"y": [10], "cache (updated)": [5]}
 
 
@@ -158,7 +158,7 @@ def test_nested_blocks_see_outer_variables(tmp_path):
     ids=["op", "argument", "mode"],
 )
 def test_what_is_not_understood_is_compared_literally(call, attrs, tmp_path):
-    (op,) = ops(main_graph(text_model(tmp_path, f"tensor<fp32, [2, 3]> y = {call};")))
+    (op,) = ops(read(text_model(tmp_path, f"tensor<fp32, [2, 3]> y = {call};")).main)
     assert (op.kind.partition(".")[0], op.inputs, op.attrs) == ("coreml", ["x"], attrs | {"operands": ("x",)})
 
 
@@ -168,11 +168,11 @@ def test_a_node_is_placed_in_the_module_that_its_weights_name(tmp_path):
         fp32 weight_of_nothing = exp(x = x);
         fp32 scaled = mul(x = weight_of_nothing, y = p_layers_2_mlp_weight_to_fp16);
         fp32 y = add(x = weight_of_nothing, y = scaled);"""
-    assert [node.scope for node in main_graph(text_model(tmp_path, body)).nodes] == ["", "layers.2/mlp", "layers.2"]
+    assert [node.scope for node in read(text_model(tmp_path, body)).main.nodes] == ["", "layers.2/mlp", "layers.2"]
 
 
 def test_a_node_shows_its_settings_and_reads_its_operands(compiled):
-    dense, softmax = main_graph(compiled).nodes
+    dense, softmax = read(compiled).main.nodes
     assert (dense.inputs, dense.attributes) == (["x", "w", "b"], {})
     assert (softmax.inputs, softmax.attributes) == (["dense"], {"axis": -1})
 

@@ -1,6 +1,4 @@
-import random
 import re
-from collections import Counter
 
 import pytest
 
@@ -178,43 +176,3 @@ def test_ops_out_of_order_are_sorted(load):
 def test_an_unsound_dump_gets_one_line(load, text, cause):
     with pytest.raises(MdiffError, match=f"^.*dump.txt: .*{cause}.*$"):
         load(text)
-
-
-SPLINTERS = [
-    '"',
-    ",",
-    "|",
-    ";",
-    "\n",
-    "\0",
-    "(",
-    ")",
-    "[",
-    "]",
-    "[" * 3000,
-    "-1",
-    "0",
-    "9" * 30,
-    "1e999",
-    ": ",
-    "True",
-    "٣",
-]
-
-
-def damage(text: str, rng: random.Random) -> str:
-    for _ in range(rng.choice([1, 1, 2, 6])):
-        at, source = rng.randrange(len(text)), rng.randrange(len(text))
-        filling = rng.choice(["", rng.choice(SPLINTERS), rng.choice(SPLINTERS), text[source : source + 60]])
-        text = text[:at] + filling + text[at + rng.choice([0, 1, 1, 3, 40]) :]
-    return text
-
-
-def test_a_damaged_dump_opens_or_is_refused(load):
-    rng, outcomes = random.Random(0), Counter()
-    for _ in range(500):
-        try:
-            outcomes[load(damage(rng.choice([CSV, TABLE]), rng)).format] += 1
-        except MdiffError:
-            outcomes["refused"] += 1
-    assert outcomes.keys() == {"dlc", "refused"}

@@ -1,11 +1,12 @@
-"""Damaged models through the whole program. For a longer run: `python -m tests.fuzz.fuzzing FIRST_SEED COUNT`."""
+"""Damaged models, through the readers alone or through the whole program.
+
+For a longer run: `python -m tests.fuzz.fuzzing read|compare FIRST_SEED COUNT [FAMILY ...]`.
+"""
 
 import random
-import shutil
 import sys
 import warnings
 from collections import Counter
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,67 +14,59 @@ import numpy as np
 
 from mdiff.api import Request
 from mdiff.errors import MdiffError
+from mdiff.graph.footprint import graphs_of
+from mdiff.readers import read
 from mdiff.reports import markdown, plain, report, summary
 from mdiff.reports.export import export
 from mdiff.tui.state.weights import profile
-from tests.coreml.support import FIXTURES, SPECIFICATION, WEIGHTS, floats, weight_file
-from tests.coreml.test_text import VERSION_1_0, VERSION_1_3
-from tests.dlc import dumps
-from tests.engine.random_graphs import random_model
-from tests.fuzz import damage
-from tests.onnx.fuzzing import sound_models
-from tests.tflite import test_ops as tflite_ops
-
-_IN_TEXT = {"weights/weight.bin": weight_file(floats(4, 3))}
+from tests.fuzz import corruption
+from tests.fuzz.families import families
 
 
-def _tflite_op(case, folder):
-    op, operands, table, out, options = case.values
-    return tflite_ops.single(op, operands, table, [((2, 3), dtype) for dtype in out], options).save(folder).read_bytes()
+def fuzz(trial, seeds, names=()):
+    """How often each outcome came up, among the named families or all."""
+    among, outcomes = [families()[name] for name in names or families()], Counter()
+    for seed in seeds:
+        chance = random.Random(seed)
+        with TemporaryDirectory() as folder:
+            try:
+                outcomes[trial(chance.choice(among), chance, Path(folder))] += 1
+            except Exception as error:
+                error.add_note(f"seed {seed}")
+                raise
+    return outcomes
 
 
-@cache
-def families():
-    """Per family: how to damage one, the files that lie beside it, and the sound models."""
-    with TemporaryDirectory() as folder:
-        single_ops = [_tflite_op(case, Path(folder)) for case in tflite_ops.CASES]
-
-    def stored(pattern):
-        return [path.read_bytes() for path in sorted(FIXTURES.glob(pattern))]
-
-    packages = [FIXTURES / name for name in ("resnet/int8.mlpackage", "unet/fp16.mlpackage")]
-    return [
-        (damage.onnx_model, {}, sound_models()),
-        (damage.onnx_model, {}, [random_model(seed).SerializeToString() for seed in range(40)]),
-        (damage.onnx_model, {}, stored("*/*.onnx")),
-        (damage.tflite_model, {}, single_ops),
-        (damage.tflite_model, {}, stored("*/float32.tflite")),
-        (damage.coreml_model, {}, stored("*/*.mlmodel")),
-        *(
-            (
-                damage.coreml_model,
-                {"weights/weight.bin": (p / WEIGHTS).read_bytes()},
-                [(p / SPECIFICATION).read_bytes()],
-            )
-            for p in packages
-        ),
-        (damage.text_model, _IN_TEXT, [VERSION_1_0.encode(), VERSION_1_3.encode()]),
-        (damage.text_model, {}, [dumps.as_csv(dumps.ROWS).encode()]),
-        (damage.lineage_report, {}, stored("*/lineage.json")),
-    ]
+def reading(family, chance, folder):
+    """A corrupt file opens or is refused; corrupt weights on disk never keep a model from opening."""
+    model, weights = chance.choice(family.models), family.weights
+    if in_weights := weights and chance.random() < 0.25:
+        weights = corruption.weight_records(weights, chance)
+    else:
+        model = _edited(model, family.corrupt if chance.random() < 0.75 else family.damage, chance)
+    (path,) = _saved(folder, weights, damaged=model)
+    try:
+        for tensor in (tensor for graph in graphs_of(read(path)) for tensor in graph.constants.values()):
+            if not tensor.absent:
+                assert tensor.array().shape == tensor.shape
+                assert tensor.slack() is None or tensor.slack().shape == tensor.shape
+    except MdiffError as error:
+        assert not in_weights
+        return _refusal(error, path)
+    return "opened"
 
 
-def write_pair(seed, folder, among):
-    chance = random.Random(seed)
-    edit, beside, models = chance.choice(among)
-    sound = chance.choice(models)
-    shutil.rmtree(folder, ignore_errors=True)
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        files = {"sound": sound, "damaged": edit(sound, chance), **beside}
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
-    return folder / "sound", folder / "damaged"
+def comparing(family, chance, folder):
+    """A damaged model that opens equals itself, and can be set against the sound one either way round."""
+    model = chance.choice(family.models)
+    sound, damaged = _saved(folder, family.weights, sound=model, damaged=_edited(model, family.damage, chance))
+    try:
+        reported(damaged)
+        assert not reported(damaged, damaged).differs, "it differs from itself"
+    except MdiffError as error:
+        return _refusal(error, damaged)
+    reported(damaged, sound)
+    return "differs" if reported(sound, damaged).differs else "same"
 
 
 def reported(*sources):
@@ -87,29 +80,24 @@ def reported(*sources):
     return diff.comparisons[0]
 
 
-def check(sound, damaged):
-    try:
-        reported(damaged)
-        assert not reported(damaged, damaged).differs, "it differs from itself"
-    except MdiffError as error:
-        assert str(error).startswith(str(damaged))
-        return "refused"
-    reported(damaged, sound)
-    return "differs" if reported(sound, damaged).differs else "same"
+def _edited(model, edit, chance):
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return edit(model, chance)
 
 
-def fuzz(seeds, folder):
-    outcomes = Counter()
-    for seed in seeds:
-        try:
-            outcomes[check(*write_pair(seed, folder, families()))] += 1
-        except Exception as error:
-            error.add_note(f"seed {seed}")
-            raise
-    return outcomes
+def _saved(folder, weights, **models):
+    (folder / "weights").mkdir()
+    for name, data in {"weights/weight.bin": weights, **models}.items():
+        (folder / name).write_bytes(data)
+    return [folder / name for name in models]
+
+
+def _refusal(error, path):
+    assert str(error).startswith(str(path))
+    assert "\n" not in str(error)
+    return "refused"
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    with TemporaryDirectory() as scratch:
-        print(fuzz(range(first, first + count), Path(scratch, "pair")))
+    trial, first, count, *names = sys.argv[1:]
+    print(fuzz({"read": reading, "compare": comparing}[trial], range(int(first), int(first) + int(count)), names))

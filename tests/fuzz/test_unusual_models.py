@@ -6,14 +6,10 @@ from onnx.helper import make_node
 
 from mdiff.diffing.result import Impact
 from tests.fuzz.extremes import EXTREMES
-from tests.fuzz.fuzzing import fuzz, reported
+from tests.fuzz.fuzzing import reported
 from tests.onnx.models import described, floats, model_of
 
 IMAGE = {"x": floats(1, 2, 4, 4)}
-
-
-def test_damaged_models_are_compared_or_refused(tmp_path):
-    assert fuzz(range(40), tmp_path / "pair").keys() == {"refused", "same", "differs"}
 
 
 @pytest.mark.parametrize("name", EXTREMES)

@@ -1,7 +1,6 @@
 import json
 from collections import Counter
 from functools import cache
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +9,8 @@ from mdiff.diffing.result import Impact, Status
 from mdiff.errors import MdiffError
 from mdiff.readers import read
 from mdiff.readers.lineage import SUFFIX, find_beside
+from tests import FIXTURES
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 TEXT = (FIXTURES / "resnet/lineage.json").read_text()
 
 

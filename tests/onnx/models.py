@@ -1,14 +1,10 @@
 """Small ONNX models, and the check that a translation computes what its file does."""
 
-from pathlib import Path
-
 import numpy as np
 from onnx import helper, numpy_helper
 
 from mdiff.graph.runtime import run_graph, session
 from mdiff.readers import read
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 _random = np.random.default_rng(0)
 

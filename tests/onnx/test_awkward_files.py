@@ -6,7 +6,7 @@ from onnx import parser
 from mdiff.diffing.compare import compare
 from mdiff.diffing.result import Impact
 from mdiff.readers import read
-from tests.onnx.models import FIXTURES
+from tests import FIXTURES
 from tests.onnx.test_graphs import CONTROL_FLOW, FUNCTIONS
 
 SOURCE = FIXTURES / "unet" / "source.onnx"

@@ -9,8 +9,8 @@ from onnx import TensorProto, helper
 
 from mdiff.errors import MdiffError
 from mdiff.readers import files, read, recognise
-from tests.onnx.fuzzing import fuzz
-from tests.onnx.models import FIXTURES, floats, graph_of, model_of
+from tests import FIXTURES
+from tests.onnx.models import floats, graph_of, model_of
 
 node = helper.make_node
 X = {"x": floats(1)}
@@ -139,8 +139,3 @@ def test_text_as_people_save_it(text, reader, encoding, tmp_path):
     path, text = tmp_path / "saved", f"a line above\n{text}"
     path.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert (recognise(path), files.read_text(path)) == (reader, text)
-
-
-def test_damaged_files_open_or_are_refused(tmp_path):
-    outcomes = fuzz(range(600), tmp_path / "fuzzed.onnx")
-    assert min(outcomes["opened"], outcomes["refused"]) > 100

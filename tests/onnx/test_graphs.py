@@ -13,7 +13,8 @@ from onnx import helper, parser
 from mdiff.graph import Value
 from mdiff.graph.runtime import session
 from mdiff.readers import read
-from tests.onnx.models import FIXTURES, assert_translated, floats, kinds, model_of, opened, single
+from tests import FIXTURES
+from tests.onnx.models import assert_translated, floats, kinds, model_of, opened, single
 
 HEADER = '<ir_version: 10, opset_import: ["": 17, "local": 1]>'
 LOCAL = '<domain: "local", opset_import: ["": 17, "local": 1]>'

@@ -8,7 +8,8 @@ from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from mdiff.readers.onnx.translations import _BY_DOMAIN, translation_for
-from tests.onnx.models import FIXTURES, assert_translated, codes, floats, kinds, model_of, opened, single
+from tests import FIXTURES
+from tests.onnx.models import assert_translated, codes, floats, kinds, model_of, opened, single
 
 f32, u8, i8, i32 = np.float32, np.uint8, np.int8, np.int32
 

@@ -11,8 +11,9 @@ from ai_edge_litert.interpreter import Interpreter
 from mdiff.diffing.run.inputs import seeded
 from mdiff.graph import Value
 from mdiff.readers import read
+from tests import FIXTURES
 from tests.cli.conftest import load_export
-from tests.cli.models import FIXTURES, save
+from tests.cli.models import save
 from tests.run.models import model, noise, run
 
 VIT = FIXTURES / "vit"

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import mdiff
-from tests.cli.models import FIXTURES, blocks
+from tests import FIXTURES
+from tests.cli.models import blocks
 from tests.run.models import diverging, figures, made, model, noise, run
 
 W, V = noise(16, 16) / 4, noise(16, 16, seed=1) / 4

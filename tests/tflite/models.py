@@ -79,10 +79,6 @@ class Flatbuffer:
         return folder / name
 
 
-def main_graph(path):
-    return next(iter(read(path).graphs.values()))
-
-
 def interpret(path, inputs):
     interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
     interpreter.allocate_tensors()
@@ -102,6 +98,6 @@ def run_lowered(graph, inputs):
 
 
 def assert_runs_as_litert(path, inputs, tolerance=2e-5):
-    for ours, theirs in zip(run_lowered(main_graph(path), inputs), interpret(path, inputs), strict=True):
+    for ours, theirs in zip(run_lowered(read(path).main, inputs), interpret(path, inputs), strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         np.testing.assert_allclose(ours.astype(float), theirs.astype(float), rtol=2e-5, atol=tolerance)

@@ -1,14 +1,11 @@
-import random
-from collections import Counter
-from pathlib import Path
-
 import pytest
 
 from mdiff.errors import MdiffError
 from mdiff.readers import read
-from tests.tflite.models import Flatbuffer, Subgraph, main_graph
+from tests import FIXTURES
+from tests.tflite.models import Flatbuffer, Subgraph
 
-RESNET = Path(__file__).parents[1] / "fixtures/resnet/float32.tflite"
+RESNET = FIXTURES / "resnet/float32.tflite"
 
 
 def dangling(main):
@@ -73,26 +70,4 @@ def test_a_cut_off_file(tmp_path, length):
 def test_a_short_buffer_marks_one_constant(tmp_path):
     model = Flatbuffer()
     model.main.op("NEG", [model.main.tensor((9,), buffer=model.buffer(b"1234"), name="w")], [model.main.output((9,))])
-    assert "too short" in main_graph(model.save(tmp_path)).constants["w"].absent
-
-
-def damage(data: bytes, rng: random.Random) -> bytes:
-    damaged = bytearray(data)
-    for _ in range(rng.choice([1, 1, 2, 8])):
-        at = rng.randrange(8, len(data))
-        word = rng.choice(
-            [rng.randbytes(1), rng.randbytes(4), bytes([rng.randrange(8)]), b"\xff" * 4, b"\xff\xff\xff\x7f"]
-        )
-        damaged[at : at + len(word)] = word
-    return bytes(damaged)
-
-
-def test_a_damaged_file_opens_or_is_refused(tmp_path):
-    rng, path, outcomes = random.Random(0), tmp_path / "damaged.tflite", Counter()
-    for _ in range(120):
-        path.write_bytes(damage(RESNET.read_bytes(), rng))
-        try:
-            outcomes[read(path).format] += 1
-        except MdiffError:
-            outcomes["refused"] += 1
-    assert outcomes.keys() == {"tflite", "refused"}
+    assert "too short" in read(model.save(tmp_path)).main.constants["w"].absent

@@ -1,7 +1,5 @@
 """Whole models: real conversions, quantisation, control flow, signatures and storage."""
 
-from pathlib import Path
-
 import numpy as np
 import onnxruntime
 import pytest
@@ -12,9 +10,9 @@ from mdiff.diffing.compare import compare
 from mdiff.diffing.result import Impact
 from mdiff.graph import Encoding, Stored
 from mdiff.readers import read
-from tests.tflite.models import Flatbuffer, Subgraph, assert_runs_as_litert, main_graph, run_lowered
+from tests import FIXTURES
+from tests.tflite.models import Flatbuffer, Subgraph, assert_runs_as_litert, run_lowered
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 random = np.random.default_rng(1)
 
 
@@ -32,7 +30,7 @@ def table(kind, **fields):
 def test_a_conversion_computes_what_its_source_does(name):
     feeds = dict(np.load(FIXTURES / name / "input.npz"))
     (expected,) = onnxruntime.InferenceSession(FIXTURES / name / "source.onnx").run(None, feeds)
-    graph = main_graph(FIXTURES / name / "float32.tflite")
+    graph = read(FIXTURES / name / "float32.tflite").main
     (found,) = run_lowered(graph, [np.moveaxis(image, 1, -1) for image in feeds.values()])
     np.testing.assert_allclose(
         found if found.shape == expected.shape else np.moveaxis(found, -1, 1), expected, atol=1e-4
@@ -56,7 +54,7 @@ def test_per_channel_quantised_convolution(tmp_path):
     main.op("DEPTHWISE_CONV_2D", [coded, weight, bias], [result], "DepthwiseConv2D", **options)
     path = model.save(tmp_path)
     assert_runs_as_litert(path, [random.standard_normal((1, 5, 5, 2), np.float32)], tolerance=1)
-    assert main_graph(path).outputs[0].value.encoding == Encoding("int8", float(np.float32(0.1)), -9)
+    assert read(path).main.outputs[0].value.encoding == Encoding("int8", float(np.float32(0.1)), -9)
 
 
 def test_hybrid_weights_are_dequantised(tmp_path):
@@ -102,14 +100,14 @@ def test_eight_bit_floats_keep_their_scale(tmp_path):
     main = Flatbuffer().main
     weight = main.tensor((2,), "float8_e4m3fn", scale=0.5, buffer=main.model.buffer(bytes([0x38, 0x40])))
     main.op("DEQUANTIZE", [weight], [main.output((2,))])
-    assert run_lowered(main_graph(main.model.save(tmp_path)), [])[0].tolist() == [0.5, 1]
+    assert run_lowered(read(main.model.save(tmp_path)).main, [])[0].tolist() == [0.5, 1]
 
 
 def test_four_bit_weights_are_unpacked(tmp_path):
     model = Flatbuffer()
     weight = model.main.tensor((4,), "int4", scale=0.5, buffer=model.buffer(bytes([0xF1, 0x87])))
     model.main.op("DEQUANTIZE", [weight], [model.main.output((4,))])
-    assert run_lowered(main_graph(model.save(tmp_path)), [])[0].tolist() == [0.5, -0.5, 3.5, -4]
+    assert run_lowered(read(model.save(tmp_path)).main, [])[0].tolist() == [0.5, -0.5, 3.5, -4]
 
 
 def test_blockwise_weights(tmp_path):
@@ -123,7 +121,7 @@ def test_blockwise_weights(tmp_path):
     path = model.save(tmp_path)
     # The kernel rounds its input to 8 bits.
     assert_runs_as_litert(path, [np.sign(random.standard_normal((1, 64), np.float32))], tolerance=0.2)
-    assert main_graph(path).constants["w"].storage == "int4 in blocks of 32"
+    assert read(path).main.constants["w"].storage == "int4 in blocks of 32"
 
 
 def test_block_sparse_weights(tmp_path):
@@ -139,7 +137,7 @@ def test_block_sparse_weights(tmp_path):
     sparsity = table("SparsityParameters", traversalOrder=[0, 1, 2], blockMap=[1], dimMetadata=levels)
     values = model.buffer(np.arange(1, 7, dtype=np.float32).tobytes())
     model.main.op("DENSIFY", [model.main.tensor((2, 6), buffer=values, sparsity=sparsity)], [model.main.output((2, 6))])
-    assert run_lowered(main_graph(model.save(tmp_path)), [])[0].tolist() == [[1, 2, 0, 0, 3, 4], [0, 0, 5, 6, 0, 0]]
+    assert run_lowered(read(model.save(tmp_path)).main, [])[0].tolist() == [[1, 2, 0, 0, 3, 4], [0, 0, 5, 6, 0, 0]]
 
 
 def binary(model, op, operand, dtype="float32"):
@@ -156,7 +154,7 @@ def test_while_becomes_a_loop(tmp_path, start):
     model.main.op("WHILE", [model.main.input((1,))], [model.main.output((1,))], "While", **bodies)
     path = model.save(tmp_path)
     assert_runs_as_litert(path, [np.float32([start])])
-    assert [node.op for node in main_graph(path).walk()] == ["WHILE", "MUL", "LESS"]
+    assert [node.op for node in read(path).main.walk()] == ["WHILE", "MUL", "LESS"]
 
 
 @pytest.mark.parametrize("condition", [False, True])
@@ -174,7 +172,7 @@ def test_a_composite_means_its_decomposition(tmp_path):
     model.main.op(
         "STABLEHLO_COMPOSITE", [model.main.input((1,))], [model.main.output((1,))], "StableHLOComposite", **options
     )
-    assert run_lowered(main_graph(model.save(tmp_path)), [np.float32([2])])[0] == 6
+    assert run_lowered(read(model.save(tmp_path)).main, [np.float32([2])])[0] == 6
 
 
 def test_each_signature_is_a_graph_with_its_own_port_names(tmp_path):
@@ -195,7 +193,7 @@ def test_dynamic_sizes_and_repeated_names(tmp_path):
     model = Flatbuffer()
     main, fields = model.main, {"name": "same", "shapeSignature": [-1, 4]}
     main.op("NEG", [main.input((1, 4), **fields)], [main.output((1, 4), **fields)])
-    graph = main_graph(model.save(tmp_path))
+    graph = read(model.save(tmp_path)).main
     assert (graph.inputs[0].value.shape, graph.inputs[0].default_shape) == ((None, 4), (1, 4))
     assert run_lowered(graph, [np.ones((3, 4), np.float32)])[0].sum() == -12
 
@@ -206,9 +204,9 @@ def test_weights_after_the_flatbuffer(tmp_path):
     model.table.buffers.append(table("Buffer", offset=4096, size=8))
     model.main.op("NEG", [model.main.tensor((2,), buffer=1, name="w")], [model.main.output((2,))])
     path = model.save(tmp_path)
-    assert "past the end" in main_graph(path).constants["w"].absent
+    assert "past the end" in read(path).main.constants["w"].absent
     path.write_bytes(path.read_bytes().ljust(4096, b"\0") + np.float32([1, 2]).tobytes())
-    assert main_graph(path).constants["w"].array().tolist() == [1, 2]
+    assert read(path).main.constants["w"].array().tolist() == [1, 2]
 
 
 def test_an_operators_result_replaces_values_stored_for_it(tmp_path):
@@ -218,7 +216,7 @@ def test_an_operators_result_replaces_values_stored_for_it(tmp_path):
     main.op("SHAPE", [main.input((2, 3))], [sizes])
     main.op("RESHAPE", [main.input((6,)), sizes], [main.output((2, 3))])
     inputs = [np.zeros((2, 3), np.float32), np.zeros(6, np.float32)]
-    assert run_lowered(main_graph(model.save(tmp_path)), inputs)[0].shape == (2, 3)
+    assert run_lowered(read(model.save(tmp_path)).main, inputs)[0].shape == (2, 3)
 
 
 @pytest.mark.parametrize(
@@ -231,7 +229,7 @@ def test_an_operators_result_replaces_values_stored_for_it(tmp_path):
 def test_a_custom_op_is_literal_with_its_options(tmp_path, options, expected):
     model = Flatbuffer()
     model.main.op("Detect", [model.main.input((1,))], [model.main.output((1,))]).customOptions = list(options)
-    (op,) = main_graph(model.save(tmp_path)).nodes[0].meaning
+    (op,) = read(model.save(tmp_path)).main.nodes[0].meaning
     assert (op.kind, op.attrs) == ("tflite.Detect", expected)
 
 
@@ -240,7 +238,7 @@ def test_an_option_that_is_not_translated_is_not_dropped(tmp_path, offset, kind)
     model = Flatbuffer()
     main, one = model.main, model.main.constant([1], "int32")
     main.op("STRIDED_SLICE", [main.input((4,)), one, one, one], [main.output((1,))], "StridedSlice", offset=offset)
-    assert main_graph(model.save(tmp_path)).nodes[0].meaning[0].kind == kind
+    assert read(model.save(tmp_path)).main.nodes[0].meaning[0].kind == kind
 
 
 def test_metadata_is_kept_apart_from_provenance(tmp_path):
