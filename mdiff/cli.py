@@ -81,7 +81,7 @@ def _narrow(diff: Diff, query: str) -> Diff:
     comparisons = []
     for whole, rows in zip(diff.comparisons, select_each(diff.comparisons, query)):
         note = f"the filter '{query}' leaves {len(rows):,} of {len(whole.rows):,} rows"
-        comparisons.append(replace(whole, rows=rows, notes=[*whole.notes, note]))
+        comparisons.append(replace(whole, rows=rows, notes=[*whole.notes, note], filtered=len(rows) < len(whole.rows)))
     return replace(diff, comparisons=comparisons)
 
 

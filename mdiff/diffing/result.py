@@ -179,6 +179,7 @@ class Comparison:
     twins: list[Model] = field(default_factory=list)  # further targets that are identical to `b`
     stale: list[str] = field(default_factory=list)  # accepted differences that no longer apply
     run: Run | None = None
+    filtered: bool = False  # some rows were left out, so the others say nothing of the whole
 
     def with_run(self, run: Run) -> "Comparison":
         return replace(self, run=run, unchecked=[*self.unchecked, *run.unchecked])

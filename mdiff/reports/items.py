@@ -1,6 +1,6 @@
 """The entries of a report: rows and changes, told in as few lines as they allow."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from mdiff.diffing.findings import group_findings, shared_layer
 from mdiff.diffing.result import Change, Comparison, Impact, Row, Status
 from mdiff.diffing.verdict import hazards_of
 from mdiff.reports.wording import node_name, ops_of
-from mdiff.text import some_of
+from mdiff.text import counted, some_of
 
 SIGNS = {Impact.BEHAVIOR: "!", Impact.UNKNOWN: "?", Impact.PRECISION: "≈", Impact.LAYOUT: "↔", Impact.NONE: "="}
 HAZARD, ACCEPTED, REMARK = "△", "✓", "·"
@@ -110,6 +110,19 @@ def rewrites(rows: list[Row]) -> Iterator[Item]:
             yield Item(SIGNS[impact], "", f"{kinds.total():,} {impact.label if impact else 'without effect'}", details)
     if same := sum(row.status == Status.SAME for row in rows):
         yield Item(SIGNS[Impact.NONE], "", f"{same:,} the same")
+
+
+def roundings(rows: list[Row]) -> Iterator[Item]:
+    """A palette may explain an error of a fifth, and that is worth knowing."""
+    errors = defaultdict(list)
+    for row in rows:
+        for change in row.changes:
+            if change.error and change.error.relative and change.field.endswith(".dtype"):
+                errors[change.a, change.b].append((change.error.relative, row))
+    for (here, there), found in errors.items():
+        relative, row = max(found, key=lambda each: each[0])
+        worst = f"the largest relative error is {relative:.2g}, at {place_of(row)}"
+        yield Item(REMARK, "", f"{counted(len(found), 'weight')}: {here} here and {there} there", [worst])
 
 
 def moves(comparison: Comparison) -> Iterator[Item]:

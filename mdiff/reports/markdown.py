@@ -11,7 +11,8 @@ from mdiff.text import visible
 _FOLDED = "Harmless"
 _WORD = r"[A-Za-z][A-Za-z0-9]*(['+-][A-Za-z][A-Za-z0-9]*)*"
 _NUMBER = r"[-+×]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?%?"
-_PROSE = re.compile(rf"\(?({_WORD}|{_NUMBER})\)?[.,;:]?|[→×]")
+_PROSE = re.compile(rf"\(?({_WORD}|{_NUMBER})\)?[.,;:]?|[→×=]")
+_TOKEN = re.compile(r"(?:\[[^][]*\]|\S)+")  # a shape is one, blanks and all
 
 
 def render(reports: list[Report]) -> str:
@@ -39,7 +40,7 @@ def _lines(report: Report) -> Iterator[str]:
 
 def _prose(sentence: str) -> str:
     """All but plain words and numbers goes into code spans: a backslash would not stop a mention or a link."""
-    runs = groupby(visible(sentence).split(), key=lambda word: bool(_PROSE.fullmatch(word)))
+    runs = groupby(_TOKEN.findall(visible(sentence)), key=lambda word: bool(_PROSE.fullmatch(word)))
     text = " ".join(" ".join(words) if plain else _code(" ".join(words)) for plain, words in runs)
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", text)  # or it would open a numbered list
 

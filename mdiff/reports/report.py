@@ -18,6 +18,7 @@ from mdiff.reports.items import (
     on_change,
     remarks,
     rewrites,
+    roundings,
     sign_of,
 )
 from mdiff.reports.listing import listing
@@ -75,7 +76,11 @@ def _on_target(comparison: Comparison, in_full: bool) -> Report:
         "Accepted": _first(findings([row for row in comparison.rows if row.accepted]), most),
         "Accepted, but no longer found": _first(remarks(comparison.stale), most),
         "Notes": remarks(comparison.notes),
-        "Harmless": [*(findings(harmless) if in_full else rewrites(harmless)), *moves(comparison)],
+        "Harmless": [
+            *(findings(harmless) if in_full else rewrites(harmless)),
+            *roundings(harmless),
+            *moves(comparison),
+        ],
     }
     models = {"here": _on_models([comparison.a]), "there": _on_models(comparison.targets)}
     if models["here"] == models["there"]:  # as for a lineage report alone, which tells of both sides

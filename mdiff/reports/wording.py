@@ -36,6 +36,7 @@ def verdict(comparison: Comparison) -> str:
     headline = _VERDICTS[worst] if impacts or worst else "No difference"
     if worst < Impact.UNKNOWN:
         headline += " in what could be compared" if comparison.unchecked else ""
+        headline += " among the filtered rows" if comparison.filtered else ""
         headline += ", apart from what was accepted" if accepted else ""
     counts = [
         *([counted(kinds["divergence"], "divergence")] if kinds["divergence"] else []),

@@ -7,6 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 from onnx import helper
 
+from mdiff import diff
 from tests.cli.conftest import COMMAND
 from tests.cli.models import FIXTURES, ROOT, blocks, save
 
@@ -61,6 +62,24 @@ def test_a_filter_lists_harmless_rows_too(mdiff):
     out = mdiff("a.onnx", "fault.onnx", "--filter", "op:tanh").out
     assert "layers.*/act  Tanh ×3" in out
     assert "epsilon" not in out
+
+
+def test_a_filter_that_hides_the_fault_does_not_call_the_models_equal(mdiff):
+    assert mdiff("a.onnx", "fault.onnx", "--filter", "op:tanh").out.startswith("No difference among the filtered rows")
+    assert mdiff("a.onnx", "a.onnx", "--filter", "status:same").out.startswith("No difference\n")
+
+
+def test_the_weight_that_lost_most_to_its_storage_is_named(mdiff):
+    models = FIXTURES / "resnet/source.onnx", FIXTURES / "resnet/int8.mlpackage"
+    rows = diff(*models).rows
+    errors = [(c.error.relative, row.layer) for row in rows for c in row.changes if c.error and c.b == "int8"]
+    relative, layer = max(errors)
+    expected = f"{len(errors)} weights: float32 here and int8 there\n      the largest relative error is {relative:.2g}"
+    assert f"{expected}, at {layer}\n" in mdiff(*models).out
+
+
+def test_markdown_keeps_a_shape_in_one_piece(mdiff):
+    assert "`[1, 3, " in mdiff(FIXTURES / "resnet/source.onnx", FIXTURES / "resnet/float32.tflite", "--markdown").out
 
 
 def test_one_model_is_listed_so_that_a_line_diff_finds_an_edit(mdiff):
