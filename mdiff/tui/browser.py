@@ -158,7 +158,8 @@ class Browser(Layout):
             self.view.filter(query)
             self._show_row()
 
-        (ops, op_lines), (stamps, _) = matrix.op_table(self.view.targets), matrix.stamp_table(self.view.targets)
+        targets, room = self.view.targets, self.size.width - Picker.FRAME
+        (ops, op_lines), (stamps, _) = matrix.op_table(targets, room), matrix.stamp_table(targets, room)
         choices = [Choice(line, spell("op", op)) for op, line in zip(ops, op_lines[1:])]
         choices += [Choice([("stamp ", "muted"), (stamp, "")], spell("stamp", stamp)) for stamp in stamps]
         await self._pick("Filter by op", choices, narrow, next(iter(op_lines), None))
@@ -201,7 +202,7 @@ class Browser(Layout):
 
     async def action_matrix(self) -> None:
         width = max(100, 64 + 22 * len(self.view.targets))
-        await self.app.push_screen(Sheet("Ops by target", lambda _: matrix.draw(self.view.targets), width))
+        await self.app.push_screen(Sheet("Ops by target", lambda room: matrix.draw(self.view.targets, room), width))
 
     async def action_across(self) -> None:
         targets, origin, positions = self.view.targets, self.view.target, self._selection()

@@ -68,10 +68,10 @@ class Sheet(Dialog[None]):
         def lay_out(width: int) -> Sequence[Line]:
             lines = source(width)
             self.box.styles.max_height = len(lines) + 2
+            self.page.hint = "← → scroll · " * any(width_of(line) > width for line in lines) + "esc closes"
             return lines
 
-        self.page = Page(lay_out, "body", title)
-        self.page.hint = "esc closes"
+        self.page: Page = Page(lay_out, "body", title)
         super().__init__(self.page)
         self.box.styles.width = width
 
@@ -100,6 +100,7 @@ class _Choices(Menu, can_focus=False):
 class Picker(Dialog[str]):
     """Typing narrows the choices."""
 
+    FRAME = 5  # cells that the box takes beside a line
     BINDINGS: ClassVar[list[BindingType]] = [
         *(key for key in SCROLLING if "ctrl" not in key.key),
         Binding("enter", "choose", priority=True),
@@ -112,7 +113,7 @@ class Picker(Dialog[str]):
         self.input = Field(placeholder="type to narrow")
         heads = [Page(lambda _: [titles], "titles")] if titles else []
         super().__init__(_box(title, "enter picks · esc closes", self.input, *heads, self.menu))
-        self.box.styles.width = max(48, *(width_of(line) + 5 for line in (titles or [], *(c.line for c in choices))))
+        self.box.styles.width = max(48, self.FRAME + max(map(width_of, [titles or [], *(c.line for c in choices)])))
         self.box.styles.max_height = len(choices) + len(heads) + 3
 
     def on_input_changed(self) -> None:

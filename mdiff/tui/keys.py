@@ -40,7 +40,7 @@ GROUPS = {
         _key("o", "pick_op", "Pick an op or a stamp", "op"),
     ],
     "Run": [
-        _key("R", "run", "Run both models; then hide or show the plot"),
+        _key("R", "run", "Run both models; then hide or show the plot", "run"),
         _key("d", "divergence", "The first divergence, then the next"),
     ],
     "Follow the graph": [
@@ -51,7 +51,7 @@ GROUPS = {
         _key("escape", "leave", "Out again, or clear the filter"),
     ],
     "View": [
-        _key("i", "overview", "Overview of the models", "overview"),
+        _key("i", "overview", "Overview of the models", "info"),
         _key("tab", "cycle(1)", "Next pane: rows, layers, detail"),
         _key("shift+tab", "cycle(-1)", "Previous pane"),
         _key("right,l", "open(True)", "Open a fold or a layer"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mdiff.diffing.result import Frame, WeightPair
-from mdiff.graph import Absent, Inline, Value
+from mdiff.graph import Absent, Decoded, Inline, Op, Value
 from mdiff.tui.draw import plots, words
 from mdiff.tui.draw.names import Shortener
 from mdiff.tui.draw.sides import contrast
@@ -97,6 +97,15 @@ def test_shared_weights_count_once_and_transposed_ones_move_nothing():
         row([], [node("c", "Cast", ["x"])], frames=frames),
     ]
     assert measure(rows).tolist() == [[[16, 64, 0], [0, 0, 0]], [[0, 0, 0], [0, 0, 0]], [[0, 0, 0], [0, 0, 40]]]
+
+
+def test_a_palette_has_the_parameters_of_its_weight_and_the_bytes_of_its_parts():
+    parts = {"indices": Inline(np.zeros(32, "uint8")), "table": Inline(np.zeros(16, "float16"))}
+    constants = parts | {"whole": Decoded("float16", (8, 8), lambda: np.zeros((8, 8), "float16"))}
+    palette = node("w", "palette", parts)
+    palette.meaning = [Op("Identity", ["whole"], ["w_out"], {})]
+    frames = (Frame(lambda _: Value(), constants),) * 2
+    assert measure([row([palette, node("m", "MatMul", ["x", "w_out"])], frames=frames)])[0, 0].tolist() == [64, 64, 0]
 
 
 @pytest.mark.parametrize(("number", "text"), [(0, "0 B"), (999, "999 B"), (999_999, "1 MB"), (-1234, "-1.23 kB")])

@@ -5,6 +5,7 @@ from rich.cells import cell_len
 
 from mdiff.diffing.result import Change, Frame, Impact, Status, WeightPair
 from mdiff.graph import Encoding, Stored, Value
+from mdiff.graph.builder import MADE_UP
 from mdiff.tui.keys import GROUPS
 from tests.tui.samples import compared, model, node, row, transformer
 from tests.tui.user import browsing
@@ -149,6 +150,40 @@ async def test_the_matrix_and_one_layer_in_every_target():
         assert "FuseLinear · 12 +12 12 +12" in user.sees()
         await user.press("escape", "v")
         assert all(text in user.sees("body") for text in ("layer_norm", "! epsilon is", "FusedNorm", "= the same op"))
+
+
+@pytest.mark.parametrize("key", ["m", "o"])
+async def test_a_narrow_table_of_ops_gives_up_the_names_and_keeps_the_figures(key):
+    many = [transformer(2, target=f"a-target-with-a-long-name-{number}.onnx") for number in range(4)]
+    async with browsing(*many, size=(80, 24)) as user:
+        await user.press(key)
+        assert "op base target 1 target 2 target 3 target 4" in user.sees()
+        assert "layer_norm · 2 +2 2 +2 2 +2 2 +2" in user.sees()
+        assert "← →" not in user.sees()
+
+
+async def test_a_table_that_is_still_too_wide_says_that_it_scrolls():
+    async with browsing(*(transformer(1, target=f"{number}.onnx") for number in range(8)), size=(80, 24)) as user:
+        await user.press("m")
+        assert "← → scroll" in user.sees()
+        assert "target 8" not in user.sees()
+        await user.press("right", "right")
+        assert "target 8" in user.sees()
+
+
+async def test_a_step_that_is_written_out_is_called_by_its_kind():
+    parts = [node(f"part{at}", op) for at, op in enumerate(["Div", "Erf", "Add", "Multiply", "Multiply"])]
+    async with browsing(compared([row(parts, [node("g", "gelu")], Status.REWRITTEN, kinds=["Gelu"])])) as user:
+        assert "Gelu as 5 nodes" in user.on
+
+
+async def test_a_constant_without_a_name_in_its_file_is_shown_without_one(tmp_path):
+    constants = {name: Stored("int8", (3,), tmp_path, 0) for name in (f"{MADE_UP}7", "table")}
+    frames = (Frame(lambda _: Value(), constants),) * 2
+    async with browsing(compared([row([node("n", "Op", constants)], [node("n", "Op")], frames=frames)])) as user:
+        assert user.sees("detail").count("int8 3") == 2
+        assert "table" in user.sees("detail")
+        assert MADE_UP not in user.sees()
 
 
 async def test_a_filter_may_name_an_op_of_another_target():

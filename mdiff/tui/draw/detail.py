@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 from mdiff.diffing.result import Change, Frame, Impact, Row, Status, WeightPair
 from mdiff.graph import Node
+from mdiff.graph.builder import MADE_UP
 from mdiff.reports.run import on_distance
 from mdiff.tui.draw import plots, words
 from mdiff.tui.draw.settings import draw_setting, settings_of
@@ -112,9 +113,10 @@ def _operands(nodes: list[Node], frame: Frame) -> dict[str, list[tuple[str, str]
     read = dict.fromkeys(name for node in nodes for name in node.inputs if name)
     written = dict.fromkeys(name for node in nodes for name in node.outputs if name)
     outer = [name for name in read if name not in written]
+    constants = [name for name in outer if name in frame.constants]
     return {
         "input": [(words.value(frame.value(name)), name) for name in outer if name not in frame.constants],
-        "constant": [(words.tensor(frame.constants[name]), name) for name in outer if name in frame.constants],
+        "constant": [(words.tensor(frame.constants[n]), "" if n.startswith(MADE_UP) else n) for n in constants],
         "output": [(words.value(frame.value(name)), name) for name in written if name not in read],
     }
 

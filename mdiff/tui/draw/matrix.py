@@ -8,29 +8,29 @@ from mdiff.diffing.query import plain_name
 from mdiff.tui.draw import detail, header, words
 from mdiff.tui.draw.layers import op_list
 from mdiff.tui.draw.names import clip
-from mdiff.tui.draw.spans import GAP, Line, heading, table, wrap
+from mdiff.tui.draw.spans import GAP, Line, heading, table, width_of, wrap
 from mdiff.tui.state.target import Target
 
 _NAME = 36
 _COLUMN = 24
 
 
-def draw(targets: Sequence[Target]) -> list[Line]:
+def draw(targets: Sequence[Target], width: int) -> list[Line]:
     verdicts = [
         [[(f"{number} ", "muted"), (target.names[1], "bold")], header.verdict(target), _counts(target, slice(None))]
         for number, target in enumerate(targets, 1)
     ]
-    stamps = stamp_table(targets)[1]
-    return [*table(verdicts), [], *op_table(targets)[1], *([[], *stamps] if stamps else [])]
+    stamps = stamp_table(targets, width)[1]
+    return [*table(verdicts), [], *op_table(targets, width)[1], *([[], *stamps] if stamps else [])]
 
 
-def op_table(targets: Sequence[Target]) -> tuple[list[str], list[Line]]:
+def op_table(targets: Sequence[Target], width: int) -> tuple[list[str], list[Line]]:
     """The ops, and a table of them under a line of titles."""
-    return _table("op", targets, [target.ops for target in targets])
+    return _table("op", targets, [target.ops for target in targets], width)
 
 
-def stamp_table(targets: Sequence[Target]) -> tuple[list[str], list[Line]]:
-    return _table("stamp", targets, [target.stamps for target in targets])
+def stamp_table(targets: Sequence[Target], width: int) -> tuple[list[str], list[Line]]:
+    return _table("stamp", targets, [target.stamps for target in targets], width)
 
 
 def across(targets: Sequence[Target], origin: Target, positions: Sequence[int], width: int) -> list[Line]:
@@ -62,7 +62,7 @@ def _counts(target: Target, positions: list[int] | slice) -> Line:
 
 
 def _table(
-    title: str, targets: Sequence[Target], counts: Sequence[tuple[Counter[str], Counter[str]]]
+    title: str, targets: Sequence[Target], counts: Sequence[tuple[Counter[str], Counter[str]]], width: int
 ) -> tuple[list[str], list[Line]]:
     """Spellings that differ only in case or underscores share a line. The largest changes come first."""
     columns = [counts[0][0], *(b for target, (_, b) in zip(targets, counts) if not target.alone)]
@@ -75,12 +75,18 @@ def _table(
         return [], []
     names = [targets[0].names[0], *(target.names[1] for target in targets)][: len(columns)]
     pad = max(len(f"{count - row[0]:+,}") for row in figures.values() for count in row) + 1
-    rows = [[heading(title), *([(clip(name, _COLUMN), "bold")] for name in names)]]
+    rows: list[list[Line]] = []
     for spelled in ranked:
         base, *others = figures[spelled]
         cells = [[_figure(count), _delta(count - base, pad)] for count in others]
         rows.append([[(clip(" / ".join(spelled), _NAME), "op")], [_figure(base)], *cells])
-    return [spelled[0] for spelled in ranked], table(rows, right=range(1, len(columns) + 1))
+    numbers = ["base", *(f"target {number}" for number in range(1, len(columns)))]
+    for titles in (names, numbers):  # the figures matter more than the names above them
+        top = [heading(title), *([(clip(name, _COLUMN), "bold")] for name in titles)]
+        lines = table([top, *rows], right=range(1, len(columns) + 1))
+        if width_of(lines[0]) <= width:
+            break
+    return [spelled[0] for spelled in ranked], lines
 
 
 def _figure(count: int) -> tuple[str, str]:

@@ -53,7 +53,7 @@ def draw(target: Target, width: int) -> list[Line]:
         ],
         "Interface": [*changes, *ports("input", lambda g: g.inputs), *ports("output", lambda g: g.outputs)],
         "Metadata": list(keyed(lambda model: model.metadata, "accent bold")),
-        "Ops": [[GAP, *line] for line in matrix.op_table([target])[1]],
+        "Ops": [[GAP, *line] for line in matrix.op_table([target], width - 2)[1]],
     }
     lines = [line for title, body in sections.items() if body for line in [[], *[heading(title)] * bool(title), *body]]
     return lines[1:]

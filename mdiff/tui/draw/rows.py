@@ -76,7 +76,11 @@ def brief(target: Target, position: int, width: int) -> Line:
 
 def principal(row: Row, nodes: list[Node]) -> Node:
     """The node that a side is named after: the first that does the step's own work, or else the last."""
-    return next((node for node in nodes if any(op.kind in row.kinds for op in node.meaning)), nodes[-1])
+    return next((node for node in nodes if _does_the_work(row, node)), nodes[-1])
+
+
+def _does_the_work(row: Row, node: Node) -> bool:
+    return any(op.kind in row.kinds for op in node.meaning)
 
 
 def strip(view: View, top: int, height: int) -> list[Line]:
@@ -151,6 +155,9 @@ def _ops(row: Row, nodes: list[Node], width: int) -> str:
     spelled = words.ops(nodes)
     if len(spelled) <= width:
         return spelled
+    if len(nodes) > 1 and len(set(row.kinds)) == 1 and not any(_does_the_work(row, node) for node in nodes):
+        whole = f"{row.kinds[0]} as {len(nodes)} nodes"  # "Mul +4" would not tell that this is a GELU
+        return whole if len(whole) <= width else clip(f"{row.kinds[0]} ({len(nodes)})", width)
     op, more = principal(row, nodes).op, f" +{len(nodes) - 1}" * (len(nodes) > 1)
     return (op if len(op + more) <= width else op[: width - len(more) - 1] + "…") + more
 

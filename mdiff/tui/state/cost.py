@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from mdiff.diffing.result import Frame, Row
-from mdiff.graph import Array, Node, Tensor, Value, dtypes
+from mdiff.graph import Array, Decoded, Node, Tensor, Value, dtypes
 
 MEASURES = ("parameters", "bytes", "moved")
 
@@ -26,19 +26,33 @@ def measure(rows: Sequence[Row]) -> Array:
 def _cost(nodes: Sequence[Node], frame: Frame, counted: set[Tensor]) -> tuple[int, int, int]:
     parameters = stored = moved = 0
     fixed: set[str] = set()  # constants and what is made of them alone: a runtime moves those once, at load
+    unpacked: dict[str, int] = {}  # a palette has as many parameters as the weight that it stands for
     for node in nodes:
+        unpacks = _unpacks(node, frame)
+        unpacked |= unpacks
         for name in node.inputs:
+            parameters += 0 if unpacks else unpacked.pop(name, 0)
             if (tensor := frame.constants.get(name)) is not None:
                 fixed.add(name)
                 if tensor not in counted and _is_parameter(tensor):
                     counted.add(tensor)
-                    parameters += tensor.size
+                    parameters += 0 if unpacks else tensor.size
                     stored += tensor.nbytes
         if fixed.issuperset(filter(None, node.inputs)):
             fixed.update(node.outputs)
         elif node.meaning and all(op.kind in _MOVES for op in node.meaning):
             moved += sum(_bytes(frame.value(name)) for name in node.outputs)
     return parameters, stored, moved
+
+
+def _unpacks(node: Node, frame: Frame) -> dict[str, int]:
+    """The sizes of the weights that this node decodes from its operands."""
+    return {
+        op.outputs[0]: tensor.size
+        for op in node.meaning
+        if op.kind == "Identity" and op.inputs[0] not in node.inputs
+        if isinstance(tensor := frame.constants.get(op.inputs[0]), Decoded)
+    }
 
 
 def _is_parameter(tensor: Tensor) -> bool:
