@@ -33,13 +33,8 @@ class Term(NamedTuple):
     negated: bool
 
 
-def select(comparison: Comparison, query: str) -> list[Row]:
-    """The rows that the query describes. It is an error to name an op, layer or stamp that neither model has."""
-    return select_each([comparison], query)[0]
-
-
 def select_each(comparisons: Sequence[Comparison], query: str) -> list[list[Row]]:
-    """As `select`, for several targets: a name is known if any of them has it."""
+    """Per target, the rows that the query describes. It is an error to name an op, layer or stamp that none has."""
     indexes = [Index(Outline(comparison.rows)) for comparison in comparisons]
     return [[index.rows[position] for position in index.find(query, indexes)] for index in indexes]
 

@@ -1,8 +1,12 @@
 import pytest
 
-from mdiff.diffing.query import select, select_each, spell
+from mdiff.diffing.query import select_each, spell
 from mdiff.errors import MdiffError
 from tests.tui.samples import compared, node, row, transformer
+
+
+def select(comparison, query):
+    return select_each([comparison], query)[0]
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,10 @@
 
 import flatbuffers
 import numpy as np
-import onnxruntime
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from mdiff.graph.lowering import lower
+from mdiff.graph.runtime import run_graph
 from mdiff.readers import read
 
 
@@ -89,12 +88,7 @@ def interpret(path, inputs):
 
 
 def run_lowered(graph, inputs):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(lower(graph), options)
-    feeds = {port.tensor: values for port, values in zip(graph.inputs, inputs, strict=True)}
-    return session.run([port.tensor for port in graph.outputs], feeds)
+    return run_graph(graph, {port.tensor: values for port, values in zip(graph.inputs, inputs, strict=True)})
 
 
 def assert_runs_as_litert(path, inputs, tolerance=2e-5):
