@@ -282,6 +282,13 @@ def test_a_recurrent_step_against_its_quantised_cell(gates, impact):
     assert ["only tried on samples" in text for text in result.unchecked] == [True] * (impact == Impact.PRECISION)
 
 
+def test_quantisation_noise_does_not_excuse_an_added_branch():
+    tail = "m = DequantizeLinear(mask, s); a = Add(r, m); y = Softmax(a)"
+    given = {"mask": np.triu(np.full((2, 8), -127, np.int8), 1), "s": 1e30, "small": 0.05}
+    branched = model(f"t = Tanh(x); u = Sigmoid(t); v = Mul(u, small); r = Add(x, v); {tail}", **given)
+    assert diff(model(f"r = Identity(x); {tail}", **given), branched).impact == Impact.BEHAVIOR
+
+
 def test_preprocessing_on_one_side_is_spelled_out():
     scaled = model("m = Mul(x, s); a = Add(m, b); y = Tanh(a)", s=1 / 255, b=-0.5)
     found = sentence(diff(model("y = Tanh(x)"), scaled))

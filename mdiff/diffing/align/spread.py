@@ -34,6 +34,7 @@ class Spreader:
             partial(self._forward, family),
             partial(self._loosely_forward, sort),
             partial(self._backward, family),
+            partial(self._loosely_forward, family),
         ]
         self._done = [0] * (len(self._safe) + len(self._bold))  # per move, the pairs that it has looked around
         around = likeness.Neighbourhoods()

@@ -73,6 +73,10 @@ class Orphans:
 
     def _try_to_excuse(self, step: Step, side: int) -> None:
         partner = self._matching.partner
+        if step.kind == "Curve" and _clips_alike(step, partner):
+            why = ", where the other's quantisation range clips as much"
+            self._find(step, side).changes.append(_alone(step, side, Impact.PRECISION, why))
+            self.passable[step] = None
         if not step.users or not all(user in partner for user in step.users):
             return
         if step.only_scales and step.factor and step.factor.value:
@@ -83,10 +87,6 @@ class Orphans:
                 finding.changes.append(_alone(step, side, Impact.UNKNOWN, ", with a scale that is absent"))
         elif step.kind == "Expand" and not step.literal and all(_broadcasts(u, partner[u], step) for u in step.users):
             self._find(step, side).changes.append(_alone(step, side, Impact.LAYOUT, ", where the other broadcasts"))
-            self.passable[step] = None
-        elif step.kind == "Curve" and _clips_alike(step, partner):
-            why = ", where the other's quantisation range clips as much"
-            self._find(step, side).changes.append(_alone(step, side, Impact.PRECISION, why))
             self.passable[step] = None
 
 
@@ -133,7 +133,7 @@ def _clips_alike(clip: Step, partner: Mapping[Step, Step]) -> bool:
         low, high = real_range(encoding)
         return low >= bounds["min"] - encoding.scale / 2 and high <= bounds["max"] + encoding.scale / 2
 
-    readers = (edge for user in clip.users for edge in partner[user].inputs if edge.step is source)
+    readers = (edge for user in clip.users if user in partner for edge in partner[user].inputs if edge.step is source)
     return any(within(hop.encoding) for edge in readers for hop in edge.hops())
 
 

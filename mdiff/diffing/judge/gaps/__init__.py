@@ -37,7 +37,7 @@ class Gaps:
         self, partner: dict[Step, Step], findings: dict[Step, Finding], relations: dict[Step, Relation], scales: Scales
     ) -> None:
         self._partner, self._findings, self._relations = partner, findings, relations
-        self._borders, self._trials = Borders(partner, relations), Trials(scales)
+        self._borders, self._trials = Borders(partner, relations), Trials(scales, partner)
         self.unsettled = self._borders.unsettled
         self._tried: dict[tuple[Output, Output], Relation | Failure] = {}
         self._failures: dict[Finding, list[Failure]] = {}  # by the pair that reads the gap

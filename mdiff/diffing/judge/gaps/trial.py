@@ -1,6 +1,6 @@
 """Where two regions are built differently, running both on the same values tells whether they compute the same."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from enum import Enum, auto
 from math import inf, prod
 from typing import NamedTuple
@@ -50,7 +50,8 @@ class Outcome(NamedTuple):
 
 
 class Trials:
-    def __init__(self, scales: Scales) -> None:
+    def __init__(self, scales: Scales, paired: Container[Step]) -> None:
+        self._paired = paired
         self._scales, self._left = scales, TOTAL_VALUES
         self._only_tried: set[Tensor] = set()  # weights whose rounding could hide a change from a trial
 
@@ -70,6 +71,8 @@ class Trials:
         try:
             with np.errstate(all="ignore"):
                 outcome = _compare(region, _rounding(steps, constants), bool(coarse))
+                if outcome.passed and outcome.error > _rounding(steps, constants) and not self._is_rewrite(region):
+                    return Outcome(Result.UNTOLD)
         except (Unknown, ValueError):
             return Outcome(Result.UNTOLD)
         if outcome.passed and (new := coarse - self._only_tried):
@@ -78,6 +81,10 @@ class Trials:
                 new
             )
         return outcome
+
+    def _is_rewrite(self, region: Region) -> bool:
+        """Both sides have steps of their own. Where only one has, quantisation noise must not excuse them."""
+        return all(any(step not in self._paired for step in side) for side in region.sides)
 
 
 def _rounding(steps: Sequence[Step], constants: Sequence[Tensor]) -> float:
