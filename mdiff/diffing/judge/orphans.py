@@ -133,8 +133,8 @@ def _clips_alike(clip: Step, partner: Mapping[Step, Step]) -> bool:
         low, high = real_range(encoding)
         return low >= bounds["min"] - encoding.scale / 2 and high <= bounds["max"] + encoding.scale / 2
 
-    readers = (edge for user in clip.users if user in partner for edge in partner[user].inputs if edge.step is source)
-    return any(within(hop.encoding) for edge in readers for hop in edge.hops())
+    readers = [edge for user in clip.users if user in partner for edge in partner[user].inputs if edge.step is source]
+    return bool(readers) and all(any(within(hop.encoding) for hop in edge.hops()) for edge in readers)
 
 
 def _is_opaque(step: Step) -> bool:
