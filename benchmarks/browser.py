@@ -93,7 +93,7 @@ def measure(a: str | Path, b: str | Path) -> dict[str, float]:
                 terminal.press("/", "hazard -not")
                 terminal.settle()
                 filters.append(terminal.press(f"\x1b[200~{query}\x1b[201~", " matching"))  # pasted: one change
-                terminal.press("\x1b", "overview")
+                terminal.press("\x1b", "export")
                 terminal.settle()
             for name, samples in (("key", keys), ("filter", filters)):
                 times |= {name: statistics.median(samples), f"worst {name}": max(samples)}
