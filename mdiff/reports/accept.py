@@ -38,12 +38,12 @@ def read_reviewed(path: Path) -> list[Reviewed]:
 
 def accept(diff: Diff, reviewed: list[Reviewed]) -> Diff:
     """The diff with the reviewed differences marked, and with the entries that match none listed as stale."""
-    names = [target.label or target.path for target in diff.models[1:]]
+    names = [target.name for target in diff.models[1:]]
     if len(reviewed) == len(names) and not any(review.name in names for review in reviewed):
         reviewed = [review._replace(name=name) for review, name in zip(reviewed, names)]  # the files have moved
     comparisons = []
     for comparison in diff.comparisons:
-        own = {target.label or target.path for target in comparison.targets}
+        own = {target.name for target in comparison.targets}
         comparisons.append(_mark(comparison, [review.entries for review in reviewed if review.name in own]))
     comparisons[0].stale += [
         f"all that was accepted for {review.name}, which is not among the targets"

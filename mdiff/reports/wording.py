@@ -51,7 +51,7 @@ def verdict(comparison: Comparison) -> str:
 
 
 def name_of(model: Model) -> str:
-    return model.label or model.path
+    return model.name
 
 
 def about(model: Model) -> str:

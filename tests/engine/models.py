@@ -1,7 +1,5 @@
 """Small ONNX models from their text form, and short ways to look at a diff."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 import onnxruntime
@@ -10,8 +8,7 @@ from onnx import numpy_helper
 from mdiff.diffing.compare import compare
 from mdiff.diffing.result import Impact
 from mdiff.readers import read
-
-FIXTURES = Path(__file__).parent.parent / "fixtures"
+from tests import FIXTURES
 
 
 def weight(*shape, seed=0):

@@ -7,6 +7,7 @@ from mdiff.diffing.result import Impact, Status
 from tests.engine.models import alarms, assert_quiet, diff, hazards, model, ops, run, sentence, the_alarm, weight
 
 W, V, B = weight(8, 8), weight(8, 8, seed=1), weight(8)
+SPREAD = np.linspace(0.5, 3, 8)
 K = weight(6, 4, 2, 2)
 CONSTANTS = {
     **{"w": W, "v": V, "b": B, "g": B + 3, "wt": W.T.copy(), "w2": W * 2, "neg": -W, "top": W[:3], "rest": W[3:]},
@@ -28,6 +29,7 @@ CONSTANTS = {
         "eps": 1e-5,
         "big": 1e-3,
     },
+    **{"wide": W * SPREAD, "narrow": V / SPREAD[:, None], "even": B + 3, "spread": (B + 3) * SPREAD},
     **{"i2": [2], "eight": 8.0, "rolled": np.roll(np.arange(8), -3), "unrolled": np.roll(np.arange(8), 3)},
     **{"i0": [0], "i1": [1], "i3": [3], "i8": [8], "i16": [16], "last": [-1], "zero": 0, "five": 5, "four": 4},
     **{
@@ -191,6 +193,18 @@ CASES = {
         "y = Slice(x, i3, i8, i1)",
         "s = Slice(x, i1, i8, i1); y = Slice(s, i2, i8, i1)",
         [("s = Slice(x, i1, i8", "s = Slice(x, i0, last")],
+    ),
+    "equalised layers": (
+        None,
+        "m = MatMul(x, w); r = Relu(m); y = MatMul(r, v)",
+        "m = MatMul(x, wide); r = Relu(m); y = MatMul(r, narrow)",
+        [("narrow", "v"), ("wide", "w"), ("Relu", "Tanh")],
+    ),
+    "norm scale in the next weight": (
+        None,
+        "n = LayerNormalization(x, even); y = MatMul(n, v)",
+        "n = LayerNormalization(x, spread); y = MatMul(n, narrow)",
+        [("narrow", "v"), ("LayerNormalization", "LayerNormalization <epsilon = 0.01>")],
     ),
     "roll": (
         None,

@@ -53,7 +53,7 @@ class Verdicts:
         else:
             relation = judge_pair(a, b, operands, finding, self.scales)
         self.relations[a] = relation
-        if finding.doubts or self.gaps.unsettled:
+        if finding.doubts or self.gaps.unsettled or (finding.changes and finding.impact == Impact.BEHAVIOR):
             self.gaps.review(a, b, finding)
 
     def _operands(self, a: Step, b: Step) -> list[tuple[Operand | None, Operand | None]]:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import permutations
 from typing import NamedTuple
 
+import numpy as np
+
 from mdiff.diffing.arithmetic import kinds
 from mdiff.diffing.arithmetic.layout import compose, inverse
 from mdiff.diffing.judge import gains
@@ -69,7 +71,7 @@ class Gaps:
             anchored = finding.matched_by == "weights" and finding.impact < Impact.UNKNOWN
             if anchored or a.kind in _OPAQUE or self.unsettled[a] >= LONGEST_TAIL:
                 del self.unsettled[a]
-        elif any(change.field in ("op", "inputs") for change in finding.doubts):
+        elif any(change.field in ("op", "inputs") for change in finding.doubts) or _may_be_rescaled(finding):
             self.unsettled[a] = 0
         elif _differs_in_form_only(finding) and a.kind != "Output" and len(a.results) == len(b.results) == 1:
             region = self._borders.region(a.results[0], b.results[0], {a, b})
@@ -115,6 +117,12 @@ class Gaps:
         if not (region := self._borders.region(x, y, set())):
             return Failure([x.step, y.step], Result.UNTOLD)
         odd = [step for step in region.steps if not self._borders.counterpart((step, 0))]
+        flaws = {self._findings.get(step) for step in odd if step not in self._partner or self._is_flagged(step)}
+        if flaws and all(finding and _may_be_rescaled(finding) for finding in flaws):
+            # Scales per channel cancel between two layers or more. Only an exact trial may overrule their weights.
+            if len(flaws) > 1 and (exact := self._trials.run(region)).result == Result.EQUAL:
+                return self._clear(reading, region, set(odd), exact)
+            return Failure(odd, Result.DIFFERENT)
         outcome = Outcome(Result.DIFFERENT) if _is_lone_shift(region) and odd else self._trials.run(region)
         if outcome.passed:
             return self._clear(reading, region, set(odd), outcome)
@@ -174,6 +182,18 @@ def _record(finding: Finding, region: Region, outcome: Outcome) -> Relation:
 def _differs_in_form_only(finding: Finding) -> bool:
     settled = all(change.impact < Impact.UNKNOWN for change in finding.changes)
     return settled and finding.impact >= Impact.UNKNOWN and not finding.weights
+
+
+def _may_be_rescaled(finding: Finding) -> bool:
+    """Only its constants differ, and a sample of the weight has kept its signs, as under a scale per channel."""
+    fields = {change.field for change in finding.changes if change.impact >= Impact.UNKNOWN}
+    if finding.doubts or not fields or not fields <= {"weight", "scale", "bias"} or not finding.weights:
+        return False
+    _, a, b, _ = finding.weights[0]
+    if not (a and b) or a.shape != b.shape or a.absent or b.absent or not a.size:
+        return False
+    positions = np.arange(64) * 2654435761 % a.size
+    return np.array_equal(np.sign(a.take(positions)), np.sign(b.take(positions)))
 
 
 def _is_lone_shift(region: Region) -> bool:
