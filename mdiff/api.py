@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING
 
 from mdiff.diffing.run.options import RunOptions
 from mdiff.errors import MdiffError
-from mdiff.process import collector_paused
+from mdiff.process import Progress, collector_paused
 
 if TYPE_CHECKING:
     from mdiff.diffing.result import Comparison, Diff
     from mdiff.diffing.run.runner import Runner
     from mdiff.graph import Lineage, Model, Shape
-
-Progress = Callable[[str, int, int], None]  # the stage ("reading", "aligning", "weights" or "running"), done, total
 
 
 @dataclass(slots=True)

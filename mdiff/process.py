@@ -1,10 +1,12 @@
-"""What makes a Python process quick on graphs of 100,000 nodes."""
+"""What keeps a Python process quick and answering on graphs of 100,000 nodes."""
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn, TypeVar
+
+Progress = Callable[[str, int, int], None]  # the stage ("reading", "aligning", "weights" or "running"), done, total
 
 _NEVER = 1 << 30
 

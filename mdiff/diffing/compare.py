@@ -15,8 +15,7 @@ from mdiff.diffing.normalise.sizes import Sized, trace_alone
 from mdiff.diffing.result import Change, Comparison, Correspondence, Frame, Impact, Row, Status
 from mdiff.diffing.rows import build_rows
 from mdiff.graph import Lineage, Model, Shape
-
-Progress = Callable[[str, int, int], None]
+from mdiff.process import Progress
 
 
 def compare(

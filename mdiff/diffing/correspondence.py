@@ -29,11 +29,7 @@ class _End(NamedTuple):
 def correspondence(verdicts: Verdicts, row_of: Mapping[Finding, Row]) -> Correspondence:
     a, b, partner = verdicts.matching.a, verdicts.matching.b, verdicts.matching.partner
     shapes = [{port.tensor: step.shape for port, step in zip(net.graph.inputs, net.inputs)} for net in (a, b)]
-    ports = {
-        step: _port(step, port)
-        for net in (a, b)
-        for step, port in zip((*net.inputs, *net.outputs), (*net.graph.inputs, *net.graph.outputs))
-    }
+    ports = {step: _port(step, port) for step, port in (a.ports | b.ports).items()}
     inputs = [_link(ports[x], ports[partner[x]], verdicts.relations[x]) for x in a.inputs if x in partner]
     outputs = [_output(ports[x], ports[partner[x]], verdicts.relations[x]) for x in a.outputs if x in partner]
     rows, operands = [], {}

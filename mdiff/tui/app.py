@@ -21,8 +21,8 @@ from mdiff.tui.field import Field
 from mdiff.tui.panes import Page
 
 if TYPE_CHECKING:
-    from mdiff.api import Progress
     from mdiff.diffing.result import Diff
+    from mdiff.process import Progress
     from mdiff.tui.browser import Browser
     from mdiff.tui.state.target import Target
 

@@ -31,7 +31,8 @@ def align(a: Net, b: Net, lineage: Mapping[str, str], tick: Callable[[int, int],
             matching.add_all(pairs, label)
             spreader.spread(boldly=False)
         tick(len(matching.pairs), len(a.steps))
-    for fallback in (evidence.nothing, evidence.by_neighbourhood, partial(evidence.by_port_order, a, b)):
+    spreader.spread(boldly=True)
+    for fallback in (evidence.by_neighbourhood, evidence.by_port_order):
         matching.add_all(fallback(*matching.free()), "structure")
         spreader.spread(boldly=True)
     matching.add_all(evidence.by_turn(*matching.free()), "structure")

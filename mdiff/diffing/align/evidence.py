@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from mdiff.diffing.align.likeness import Neighbourhoods, Pair, alike, family, signature, sort, unique
+from mdiff.diffing.align.likeness import Neighbourhoods, Pair, alike, family, in_turn, signature, sort, unique
 from mdiff.diffing.align.nearest import nearest
 from mdiff.diffing.align.samples import Samples
 from mdiff.diffing.normalise.steps import Edge, Net, Step
@@ -19,10 +19,6 @@ _DECORATION = re.compile(r"^wa/|(_output_\w+|_cast_fp16|_to_fp16|_quant|_2d|_fc|
 _WORD = re.compile(r"[a-z]+|\d+")
 
 Steps = list[Step]
-
-
-def nothing(a: Steps, b: Steps) -> list[Pair]:
-    return []
 
 
 def by_lineage(lineage: Mapping[str, str], net_a: Net, net_b: Net, a: Steps, b: Steps) -> list[Pair]:
@@ -78,10 +74,7 @@ def by_stamp(a: Steps, b: Steps) -> list[Pair]:
 
 
 def by_port_name(net_a: Net, net_b: Net, a: Steps, b: Steps) -> list[Pair]:
-    names: dict[Step, Hashable] = {}
-    for net in (net_a, net_b):
-        ports = zip((*net.inputs, *net.outputs), (*net.graph.inputs, *net.graph.outputs))
-        names |= {step: (step.kind, port.name) for step, port in ports}
+    names = {step: (step.kind, port.name) for step, port in (net_a.ports | net_b.ports).items()}
     return unique(a, b, names.get)
 
 
@@ -89,10 +82,9 @@ def by_port_type(a: Steps, b: Steps) -> list[Pair]:
     return unique(a, b, lambda step: (step.kind, prod(step.shape)) if step.kind in ("Input", "Output") else None)
 
 
-def by_port_order(net_a: Net, net_b: Net, a: Steps, b: Steps) -> list[Pair]:
+def by_port_order(a: Steps, b: Steps) -> list[Pair]:
     """What is left of the inputs and outputs, where both sides have as many left."""
-    groups = alike(a, b, lambda step: step.kind if step.kind in ("Input", "Output") else None)
-    pairs = (pair for ours, theirs in groups if len(ours) == len(theirs) for pair in zip(ours, theirs))
+    pairs = in_turn(a, b, lambda step: step.kind if step.kind in ("Input", "Output") else None)
     return [(x, y) for x, y in pairs if (x.dtype in FLOATS) == (y.dtype in FLOATS)]
 
 
@@ -105,8 +97,7 @@ def by_neighbourhood(a: Steps, b: Steps) -> list[Pair]:
 
 def by_turn(a: Steps, b: Steps) -> list[Pair]:
     """Steps that touch no other, such as calls that only act on state, have nothing but their order."""
-    groups = alike(a, b, lambda step: None if step.inputs or step.users or not step.nodes else signature(step))
-    return [pair for ours, theirs in groups if len(ours) == len(theirs) for pair in zip(ours, theirs)]
+    return in_turn(a, b, lambda step: None if step.inputs or step.users or not step.nodes else signature(step))
 
 
 def in_order(pairs: list[Pair]) -> list[Pair]:

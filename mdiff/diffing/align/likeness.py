@@ -91,3 +91,8 @@ def alike(
 
 def unique(a: Iterable[Step], b: Iterable[Step], key: Callable[[Step], Hashable]) -> list[Pair]:
     return [(ours[0], theirs[0]) for ours, theirs in alike(a, b, key) if len(ours) == len(theirs) == 1]
+
+
+def in_turn(a: Iterable[Step], b: Iterable[Step], key: Callable[[Step], Hashable]) -> list[Pair]:
+    """First with first, wherever both sides have as many steps of a key."""
+    return [pair for ours, theirs in alike(a, b, key) if len(ours) == len(theirs) for pair in zip(ours, theirs)]

@@ -117,6 +117,16 @@ def around(others: Layout, within: Layout, before: Span, after: Span) -> Layout:
     return compose(to_back(*before), whole, inverse(to_back(*after)))
 
 
+def solid(shape: Shape) -> Shape:
+    """Without its axes of size one."""
+    return tuple(size for size in shape if size != 1)
+
+
+def scattered(numbers: range, size: int) -> Array:
+    """A position below `size` for each number, spread evenly and the same in every run."""
+    return np.array(numbers, np.int64) * 2654435761 % size
+
+
 def extent(span: Span) -> int:
     return prod(span[0][axis] for axis in span[1])
 
@@ -166,7 +176,7 @@ def guesses(before: Shape, after: Shape) -> list[Layout]:
     if prod(before) != prod(after):
         return []
     found = [transposition(before, perm) for perm in _likely_perms(len(before)) if _permuted((before, perm)) == after]
-    dims, wanted = (tuple(size for size in shape if size != 1) for shape in (before, after))
+    dims, wanted = solid(before), solid(after)
     found += [transposition(dims, perm) for perm in _likely_perms(len(dims)) if _permuted((dims, perm)) == wanted]
     return list(dict.fromkeys([*found, IDENTITY]))
 

@@ -9,8 +9,6 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
-import numpy as np
-
 from mdiff.diffing.arithmetic import kinds, layout, lazy
 from mdiff.diffing.arithmetic.layout import IDENTITY, Axes, Layout, Span, along, around, compose, inverse
 from mdiff.diffing.normalise.steps import Edge, Step
@@ -54,13 +52,9 @@ def arrange(a: Step, b: Step, reads: Reads) -> Arrangement:
 
 def _whole(a: Step, b: Step, reads: Reads) -> Arrangement:
     for read in reads:
-        if read.layout or _solid(read.a.shape) != _solid(read.b.shape):
+        if read.layout or layout.solid(read.a.shape) != layout.solid(read.b.shape):
             raise Misarranged(read)
     return PLAIN
-
-
-def _solid(shape: Shape) -> list[int]:
-    return [size for size in shape if size != 1]
 
 
 def _carrying(a: Step, b: Step, result: Layout) -> Arrangement:
@@ -84,7 +78,7 @@ def _spreads(order: Layout, shapes: tuple[Shape, Shape], result: Layout, full: t
     size = prod(full[0])
     if not size or size != prod(full[1]):
         return size == prod(full[1])
-    theirs = np.arange(min(size, 256)) * 2654435761 % size
+    theirs = layout.scattered(range(min(size, 256)), size)
     ours = lazy.broadcast_sources(shapes[0], full[0], layout.sources(result, theirs))
     return bool((ours == layout.sources(order, lazy.broadcast_sources(shapes[1], full[1], theirs))).all())
 
@@ -98,8 +92,8 @@ def _others(read: Read, axes: tuple[Axes, Axes], ordered: bool) -> Layout:
     return parts[0]
 
 
-def _sizes(span: Span) -> list[int]:
-    return _solid(tuple(span[0][axis] for axis in span[1]))
+def _sizes(span: Span) -> Shape:
+    return layout.solid(tuple(span[0][axis] for axis in span[1]))
 
 
 def _normalising(a: Step, b: Step, reads: Reads) -> Arrangement:

@@ -5,7 +5,7 @@ from math import isfinite, isnan
 
 from mdiff.diffing.arithmetic import kinds
 from mdiff.diffing.judge.finding import Debt, Finding, Gain
-from mdiff.diffing.judge.scalars import compare_numbers, show
+from mdiff.diffing.judge.scalars import MARGIN, NOISE, compare_numbers, show
 from mdiff.diffing.normalise.steps import Factor, Step
 from mdiff.diffing.result import Change, Impact
 
@@ -83,4 +83,4 @@ def of_ratio(name: str, ratio: float, slack: float, finding: Finding) -> Gain:
 
 
 def _close(a: Gain, b: Gain | None) -> bool:
-    return b is not None and abs(a.value - b.value) <= (1.5 * (a.slack + b.slack) + 2e-6) * abs(b.value)
+    return b is not None and abs(a.value - b.value) <= (MARGIN * (a.slack + b.slack) + NOISE) * abs(b.value)

@@ -9,7 +9,7 @@ import numpy as np
 from mdiff.diffing.align.nearest import nearest
 from mdiff.diffing.arithmetic import lazy
 from mdiff.diffing.arithmetic.call import Conflict, Unknown
-from mdiff.diffing.arithmetic.layout import transposition
+from mdiff.diffing.arithmetic.layout import scattered, solid, transposition
 from mdiff.diffing.arithmetic.shapes import broadcast
 from mdiff.diffing.arithmetic.slabs import held
 from mdiff.diffing.judge.finding import Finding
@@ -67,7 +67,7 @@ class Scales:
         if a is None or b is None:
             return self._against_nothing(pair, neutral)
         if a.shape != b.shape and UNSTATED_SHAPE not in (a.shape, b.shape):
-            if _squeezed(a) == _squeezed(b) and neutral is None:
+            if solid(a.shape) == solid(b.shape) and neutral is None:
                 b = lazy.arranged(b, a.shape)
             elif neutral is None or not _broadcasts(a, b):
                 return Outcome((differing(f"{name}.shape", a.shape, b.shape),))
@@ -93,10 +93,6 @@ class Scales:
         if reason := next((t.absent for t in tensors if t.absent), ""):
             self.unread[reason] += self.read_weights or max(t.size for t in tensors) == 1
         return Outcome(changes, read=False)
-
-
-def _squeezed(tensor: Tensor) -> list[int]:
-    return [size for size in tensor.shape if size != 1]
 
 
 def _broadcasts(a: Tensor, b: Tensor) -> bool:
@@ -198,7 +194,7 @@ def _listed(name: str, a: Tensor, b: Tensor) -> Change:
 
 
 def _is_transposed(a: Tensor, b: Tensor) -> bool:
-    dims = tuple(_squeezed(a))
+    dims = solid(a.shape)
     if a.shape != b.shape or len(dims) < 2:
         return False
     rest = range(len(dims))
@@ -215,7 +211,7 @@ def same_weights(a: Tensor, b: Tensor) -> bool:
 
 def _direction(tensor: Tensor) -> Array:
     with np.errstate(all="ignore"):
-        sample = tensor.take(np.arange(1, 65) * 2654435761 % tensor.size).astype(float)
+        sample = tensor.take(scattered(range(1, 65), tensor.size)).astype(float)
         return np.asarray(sample / np.linalg.norm(sample))
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from mdiff.diffing.arithmetic.call import Call
 from mdiff.diffing.arithmetic.layout import IDENTITY, Axes, Layout, compose
-from mdiff.graph import UNSTATED_SHAPE, Absent, Decoded, Encoding, Graph, Node, Shape, Tensor, Value
+from mdiff.graph import UNSTATED_SHAPE, Absent, Decoded, Encoding, Graph, Node, Port, Shape, Tensor, Value
 from mdiff.graph.dtypes import FLOATS
 
 # These compute factor * f(x, weight) + bias, from the operands (x, weight, bias). None stands for one and for zero.
@@ -189,6 +189,11 @@ class Net:
         self.values: dict[str, Operand] = {}
         self.constants: dict[str, Tensor] = {}
         self.conflicts: list[Node] = []  # nodes whose operands do not fit at the traced sizes
+
+    @property
+    def ports(self) -> dict[Step, Port]:
+        """By the step that stands for each."""
+        return dict(zip((*self.inputs, *self.outputs), (*self.graph.inputs, *self.graph.outputs)))
 
     def value(self, name: str) -> Value:
         stated, found = self.graph.values.get(name, Value()), self.values.get(name)

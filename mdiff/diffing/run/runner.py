@@ -18,11 +18,10 @@ from mdiff.diffing.run.walk import Walk
 from mdiff.errors import MdiffError
 from mdiff.graph import Array, Graph, Model, Shape
 from mdiff.graph.runtime import CannotRun
+from mdiff.process import Progress
 
 MOST_NAMED = 5  # ops that could not be run, for each model
 CAVEAT = "this is each program's arithmetic on the CPU, not a measurement of a Neural Engine or an NPU"
-
-Progress = Callable[[str, int, int], None]
 
 
 class _Ran(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdiff.diffing.arithmetic import kinds
-from mdiff.diffing.arithmetic.layout import compose, inverse
+from mdiff.diffing.arithmetic.layout import compose, inverse, scattered
 from mdiff.diffing.judge import gains
 from mdiff.diffing.judge.finding import Finding, Relation
 from mdiff.diffing.judge.gaps.borders import Borders, Output, Region, output_of
@@ -192,7 +192,7 @@ def _may_be_rescaled(finding: Finding) -> bool:
     _, a, b, _ = finding.weights[0]
     if not (a and b) or a.shape != b.shape or a.absent or b.absent or not a.size:
         return False
-    positions = np.arange(64) * 2654435761 % a.size
+    positions = scattered(range(64), a.size)
     return np.array_equal(np.sign(a.take(positions)), np.sign(b.take(positions)))
 
 

@@ -68,12 +68,13 @@ class Trials:
             return Outcome(Result.DIFFERENT)
         self._left -= cost
         coarse = {tensor for tensor in constants if is_quantised(tensor) and tensor.size > 1}
+        rounding = _rounding(steps, constants)
         try:
             with np.errstate(all="ignore"):
-                outcome = _compare(region, _rounding(steps, constants), bool(coarse))
-                if outcome.passed and outcome.error > _rounding(steps, constants) and not self._is_rewrite(region):
-                    return Outcome(Result.UNTOLD)
+                outcome = _compare(region, rounding, bool(coarse))
         except (Unknown, ValueError):
+            return Outcome(Result.UNTOLD)
+        if outcome.passed and outcome.error > rounding and not self._is_rewrite(region):
             return Outcome(Result.UNTOLD)
         if outcome.passed and (new := coarse - self._only_tried):
             self._only_tried |= new
