@@ -7,13 +7,16 @@ import os
 import pty
 import re
 import select
-import statistics
 import subprocess
 import sys
 import tempfile
 import termios
 import time
 from pathlib import Path
+from statistics import median
+
+from commands import made
+from table import Table, bounded
 
 SIZE = (40, 120)
 MOVES = "jjjjjjjjjjkkkkk\x04\x04\x04\x15jGkkg"  # each changes the row number under the list
@@ -96,11 +99,23 @@ def measure(a: str | Path, b: str | Path) -> dict[str, float]:
                 terminal.press("\x1b", "export")
                 terminal.settle()
             for name, samples in (("key", keys), ("filter", filters)):
-                times |= {name: statistics.median(samples), f"worst {name}": max(samples)}
+                times |= {name: median(samples), f"worst {name}": max(samples)}
             return times | {"quit": terminal.quit()}
         finally:
             terminal.process.kill()
             os.close(terminal.fd)
+
+
+def table(folder: Path) -> Table:
+    names = ("base", "huge", "deep10k", "deep100k")
+    pairs = [[folder / file for file in made(folder, name, "edited")] for name in names]
+    runs = [[measure(*pair) for _ in range(1 if name == "deep100k" else 3)] for name, pair in zip(names, pairs)]
+    limits = {("frame", name): 0.6 for name in names} | {("rows", name): 1.5 for name in ("base", "huge")}
+    yield ["", *names]
+    for what in runs[0][0]:
+        figures = {name: median(run[what] for run in each) for name, each in zip(names, runs)}
+        cells = (bounded(x, limits[what, n], " s") if (what, n) in limits else f"{x:.2f} s" for n, x in figures.items())
+        yield [what, *cells]
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Write the named inputs that a folder does not have yet.
 
-python benchmarks/inputs.py FOLDER deep10k.onnx deep10k-int8.onnx mil10.txt
+python benchmarks/inputs FOLDER deep10k.onnx deep10k-int8.onnx mil10.txt
 """
 
 import sys
