@@ -11,7 +11,7 @@ _MOST_OPS = 8
 
 
 def on_backends(models: Mapping[str, Model | None]) -> Iterator[Item]:
-    """`models` are by role, such as "here"."""
+    """`models` are by role, such as "A"."""
     for role, model in models.items():
         if shares := shares_of(model) if model else []:
             total, delegated = (sum(it.ops.total() for it in shares if it.calls >= least) for least in (0, 1))

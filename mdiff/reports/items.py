@@ -126,7 +126,7 @@ def _places(repeats: Sequence[Row], figures: bool) -> list[str]:
     row = repeats[0]
     if len(repeats) == 1:
         renamed = row.b and row.layer and not (row.a and node_name(row.a[-1]) == node_name(row.b[-1]))
-        return [f"the node there is {node_name(row.b[-1])}"] if renamed else []
+        return [f"the node in B is {node_name(row.b[-1])}"] if renamed else []
     patterns: defaultdict[str, list[Row]] = defaultdict(list)
     for each in repeats:
         patterns[layer_pattern(each.layer) or place_of(each)].append(each)
@@ -140,7 +140,7 @@ def _extent(rows: Sequence[Row]) -> list[str]:
     sides = [place_of(row) for row in rows if row.a], [node_name(row.b[-1]) for row in rows if row.b]
     return [
         f"from {ends[0]} to {ends[-1]} {where}"
-        for ends, where in zip(sides, ("here", "there"))
+        for ends, where in zip(sides, ("in A", "in B"))
         if ends and ends[0] != ends[-1]
     ]
 
@@ -154,7 +154,7 @@ def _made_by(rows: Sequence[Row]) -> list[str]:
     here, there = sources_of(node for row in rows for node in row.a), sources_of(node for row in rows for node in row.b)
     if here == there:
         return [f"made by {source}" for source in here]
-    return [*(f"made here by {source}" for source in here), *(f"made there by {source}" for source in there)]
+    return [*(f"made by {source} in A" for source in here), *(f"made by {source} in B" for source in there)]
 
 
 def sources_of(nodes: Iterable[Node]) -> list[str]:
@@ -195,7 +195,7 @@ def roundings(rows: list[Row]) -> Iterator[Item]:
     for (here, there), found in errors.items():
         relative, row = max(found, key=lambda each: each[0])
         worst = f"the largest relative error is {relative:.2g}, at {place_of(row)}"
-        yield Item(REMARK, "", f"{counted(len(found), 'weight')}: {here} here and {there} there", [worst])
+        yield Item(REMARK, "", f"{counted(len(found), 'weight')}: {here} in A and {there} in B", [worst])
 
 
 def moves(comparison: Comparison) -> Iterator[Item]:
@@ -204,7 +204,7 @@ def moves(comparison: Comparison) -> Iterator[Item]:
     here, there = (Counter(node.meaning[0].kind for node in nodes if len(node.meaning) == 1) for nodes in sides)
     for kind, noun in _MOVERS.items():
         if more := there[kind] - here[kind]:
-            yield Item(REMARK, "", f"{noun}: {here[kind]:,} here and {there[kind]:,} there ({more:+,})")
+            yield Item(REMARK, "", f"{noun}: {here[kind]:,} in A and {there[kind]:,} in B ({more:+,})")
 
 
 def remarks(sentences: Iterable[str]) -> list[Item]:

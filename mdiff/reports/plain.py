@@ -6,6 +6,7 @@ from mdiff.reports.items import ACCEPTED, HAZARD
 from mdiff.reports.report import Report
 from mdiff.text import visible
 
+_ROLES = {"A": "here (A)", "B": "there (B)"}  # scripts find these lines by their first word
 _BOLD, _DIM = "1", "2"
 _COLORS = {"!": "1;31", "?": "1;35", HAZARD: "1;33", "≈": "36", "↔": "34", "=": "32", ACCEPTED: "32"}
 
@@ -20,7 +21,7 @@ def _lines(report: Report, color: bool) -> Iterator[str]:
 
     yield paint(report.verdict, _COLORS.get(report.sign, _BOLD))
     for role, (name, about) in report.models.items():
-        yield f"  {role:5}  {visible(name)}  {paint(f'({about})', _DIM)}"
+        yield f"  {_ROLES.get(role, role):9}  {visible(name)}  {paint(f'({about})', _DIM)}"
     for title, items in report.sections.items():
         yield ""
         yield paint(title, _BOLD)

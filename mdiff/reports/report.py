@@ -64,7 +64,7 @@ def _on_model(comparison: Comparison, weights: bool, lone: str) -> Report:
 def _on_expected(comparison: Comparison) -> Report:
     sections = {"Run": on_run(comparison, _MOST_FINDINGS), "Not compared": remarks(comparison.unchecked)}
     worst = max((finding.impact for finding in run_changes(comparison)), default=Impact.NONE)
-    return Report(SIGNS[worst], verdict(comparison), {"here": _on_models([comparison.a])}, _filled(sections))
+    return Report(SIGNS[worst], verdict(comparison), {"A": _on_models([comparison.a])}, _filled(sections))
 
 
 def _on_target(comparison: Comparison, in_full: bool) -> Report:
@@ -85,7 +85,7 @@ def _on_target(comparison: Comparison, in_full: bool) -> Report:
         "Not compared": remarks(comparison.unchecked),
         "Accepted": _first(findings([row for row in comparison.rows if row.accepted]), most),
         "Accepted, but no longer found": _first(remarks(comparison.stale), most),
-        "Backends": [*on_backends({"here": comparison.a, "there": comparison.b})],
+        "Backends": [*on_backends({"A": comparison.a, "B": comparison.b})],
         "Notes": remarks(comparison.notes),
         "Harmless": [
             *(findings(harmless) if in_full else rewrites(harmless)),
@@ -93,9 +93,9 @@ def _on_target(comparison: Comparison, in_full: bool) -> Report:
             *moves(comparison),
         ],
     }
-    models = {"here": _on_models([comparison.a]), "there": _on_models(comparison.targets)}
-    if models["here"] == models["there"]:  # as for a lineage report alone, which tells of both sides
-        models = {"both": models["here"]}
+    models = {"A": _on_models([comparison.a]), "B": _on_models(comparison.targets)}
+    if models["A"] == models["B"]:  # as for a lineage report alone, which tells of both sides
+        models = {"both": models["A"]}
     items = [*items_of(comparison), *run_changes(comparison)]
     worst = min(map(sign_of, items), key=f"!?{HAZARD}≈↔={ACCEPTED}".index, default="=")
     return Report(worst, verdict(comparison), models, _filled(sections))

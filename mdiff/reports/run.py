@@ -16,7 +16,7 @@ _MOST_ROUNDINGS = 3
 _MOST_BLAMED = 8
 _LEAST_SHARE = 0.01
 NOTABLE = 1e-5  # a smaller relative error is that of single precision
-_SIDES = {"a": "here", "b": "there"}
+_SIDES = {"a": "in A", "b": "in B"}
 # By the target's format, how its quantiser is told to leave a list of names alone.
 _EXCLUSIONS = {
     "onnx": "nodes_to_exclude={}",

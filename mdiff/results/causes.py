@@ -89,5 +89,5 @@ def _of_rows(occurrences: list[Occurrence]) -> Cause:
     sentences = list(dict.fromkeys(change.text for change in first[0].alarms))
     if len(first) > 1 or not sentences:
         nodes = (node for row in first for node in (*row.a, *row.b))
-        sentences = [f"only {'here' if first[0].a else 'there'}: {tally(nodes)}"]
+        sentences = [f"only {'in A' if first[0].a else 'in B'}: {tally(nodes)}"]
     return Cause(impact, "; ".join(sentences), rows, sentences, "", occurrences)

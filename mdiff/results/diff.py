@@ -82,7 +82,7 @@ class Change(NamedTuple):
     a: Any  # plain JSON data; None where the side has nothing
     b: Any
     impact: Impact
-    text: str  # "epsilon is 1e-12 here and 0.01 there"; here is A
+    text: str  # "epsilon is 1e-12 in A and 0.01 in B"
     error: WeightError | None = None
     hazard: str = ""  # a sentence, when the change is a risk beyond its impact
     witness: str = ""  # a sentence on inputs that show it

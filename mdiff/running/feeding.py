@@ -71,7 +71,7 @@ class Feeder:
                 feeds[port.tensor], what = self._as_assumed(1, port) or self._seeds[1].values(
                     port, _limits(self._programs[1], port)
                 )
-                self.fed[port.name] = Fed(port.name, shape, False, f"{what}, only there")
+                self.fed[port.name] = Fed(port.name, shape, False, f"{what}, only in B")
             elif shape is not UNKNOWN_SHAPE and feeds[port.tensor].shape != shape:
                 raise CannotRun(f"its input {port.name} takes {list(shape)}, not {list(feeds[port.tensor].shape)}")
         return feeds

@@ -81,7 +81,7 @@ def compare_outputs(ran: Sequence[Ran], links: Sequence[Link], options: RunOptio
         ours, theirs = pairs[port.tensor]
         result.outputs.append(tolerance.judge(output, "b", "a", ours, theirs))
         if ours.dtype.kind == "f" and np.isnan(ours).any():
-            result.unchecked.append(f"the output {output.name} holds NaN here, which cannot be compared")
+            result.unchecked.append(f"the output {output.name} holds NaN in A, which cannot be compared")
     if left:
         result.unchecked.append(f"the run did not compare the output{'s' * (len(left) > 1)} {', '.join(left)}")
 

@@ -155,7 +155,7 @@ class Walk:
         outcomes = [found for blamed in self._outcomes.values() for found in blamed]
         for row, outcome in sorted(outcomes, key=lambda found: (found[1].unexplained, found[1].own.relative)):
             figures[row] = figures.get(row, RowRun())._replace(own=outcome.own, unexplained=outcome.unexplained)
-        for evaluation, where in zip(self.free, ("here", "there")):
+        for evaluation, where in zip(self.free, ("in A", "in B")):
             for node, text in evaluation.events.items():
                 found = figures.get(row := self._plan.row_of[node], RowRun())
                 figures[row] = found._replace(events=(*found.events, f"{where}, {text}"))

@@ -51,15 +51,15 @@ def test_git_diff_reports_each_file_whatever_became_of_the_one_before():
     done = shell("git add broken.onnx new=1.onnx; git diff HEAD")
     assert done.returncode == 0
     assert done.stderr.startswith("mdiff: broken.onnx: ")
-    assert "epsilon is 1e-05 here and 0.01 there" in done.stdout
+    assert "epsilon is 1e-05 in A and 0.01 in B" in done.stdout
     assert "Added new=1.onnx: ONNX 17, 4 nodes" in done.stdout
 
 
 def test_git_diff_follows_a_rename_and_a_deletion():
     output(recipe("config diff.mdiff.command"))
     renamed = output("git add model.onnx; git mv model.onnx moved.onnx; git diff -M HEAD")
-    assert renamed.startswith("Results differ: 1 behavior\n  here   model.onnx ")
-    assert "there  moved.onnx " in renamed
+    assert renamed.startswith("Results differ: 1 behavior\n  here (A)   model.onnx ")
+    assert "there (B)  moved.onnx " in renamed
     assert output("git rm -qf moved.onnx; git diff HEAD").startswith("Deleted model.onnx: ONNX 17, 12 nodes")
 
 
@@ -95,7 +95,7 @@ def test_an_unmerged_path_is_named():
 
 
 def test_difftool_takes_changed_added_and_deleted_files():
-    assert "epsilon is 1e-05 here and 0.01 there" in output(recipe("difftool.mdiff.cmd"))
+    assert "epsilon is 1e-05 in A and 0.01 in B" in output(recipe("difftool.mdiff.cmd"))
     out = output("git add a.onnx; git rm -qf model.onnx; git difftool -y -t mdiff --no-renames HEAD")
     assert re.findall(r"(?m)^(Added|Deleted) ", out) == ["Added", "Deleted"]
 

@@ -49,7 +49,7 @@ def test_added_transposes_are_counted(mdiff):
     there, back = (helper.make_node("Transpose", [x], [y]) for x, y in (("before", "turned"), ("turned", "y")))
     model.graph.node.extend([there, back])
     onnx.save(model, "b.onnx")
-    assert "transposes: 0 here and 2 there (+2)" in mdiff("a.onnx", "b.onnx").out
+    assert "transposes: 0 in A and 2 in B (+2)" in mdiff("a.onnx", "b.onnx").out
 
 
 def test_a_dropped_block_is_one_cause(mdiff):
@@ -74,7 +74,7 @@ def test_the_weight_that_lost_most_to_its_storage_is_named(mdiff):
     rows = diff(*models).rows
     errors = [(c.error.relative, row.layer) for row in rows for c in row.changes if c.error and c.b == "int8"]
     relative, layer = max(errors)
-    expected = f"{len(errors)} weights: float32 here and int8 there\n      the largest relative error is {relative:.2g}"
+    expected = f"{len(errors)} weights: float32 in A and int8 in B\n      the largest relative error is {relative:.2g}"
     assert f"{expected}, at {layer}\n" in mdiff(*models).out
 
 

@@ -195,7 +195,7 @@ def test_what_a_caller_leaves_out_is_compared(tmp_path):
 
     a, b = variant("main", 0), variant("other", 2)
     assert [(change.text, change.impact) for change in mdiff.diff(a, b).interface] == [
-        ("the default function is main here and other there", Impact.BEHAVIOR),
-        ("input x defaults to 0 here and defaults to 2 there", Impact.BEHAVIOR),
+        ("the default function is main in A and other in B", Impact.BEHAVIOR),
+        ("input x defaults to 0 in A and defaults to 2 in B", Impact.BEHAVIOR),
     ]
     assert mdiff.diff(f"{a}::main", f"{variant('other', 0)}::main").passes()

@@ -21,17 +21,17 @@ FAITHFUL = {
 }
 SPOILT = {name: np.where(np.arange(256)[:, None] < 100, table, 0) for name, table in tables().items()}
 FAULTY = {
-    "the soft cap is missing here and 2 there": (written_out(), fused(cap=2.0)),
-    "the soft cap is 3 here and 2 there": (written_out(cap=3.0), fused(cap=2.0)),
-    "the rotary base (theta) is 10000 here and 500000 there": (written_out(), fused(**tables(5e5))),
-    "the rotary base (theta) is 10000 here and 20000 there": (fused(), buffer(base=2e4)),
-    "the rotary amplitude is 1 here and 1.2 there": (fused(), fused(**{k: v * 1.2 for k, v in tables().items()})),
-    "rotary_interleaved is 0 here and 1 there": (written_out(), written_out(interleaved=True)),
-    "rotary_interleaved is 1 here and 0 there": (fused(interleaved=True), written_out()),
-    "the window is 45 here and unlimited there: equal up to length 45": (written_out(window=45), fused()),
-    "the window is 44 here and 45 there: equal up to length 44": (fused(window=44), written_out(window=45)),
-    "attention is causal here and causal but 1 ahead there": (fused(), written_out(ahead=1)),
-    "after 61 past tokens, the cache is written at offset 60 there": (written_out(), buffer(offset=-1)),
+    "the soft cap is missing in A and 2 in B": (written_out(), fused(cap=2.0)),
+    "the soft cap is 3 in A and 2 in B": (written_out(cap=3.0), fused(cap=2.0)),
+    "the rotary base (theta) is 10000 in A and 500000 in B": (written_out(), fused(**tables(5e5))),
+    "the rotary base (theta) is 10000 in A and 20000 in B": (fused(), buffer(base=2e4)),
+    "the rotary amplitude is 1 in A and 1.2 in B": (fused(), fused(**{k: v * 1.2 for k, v in tables().items()})),
+    "rotary_interleaved is 0 in A and 1 in B": (written_out(), written_out(interleaved=True)),
+    "rotary_interleaved is 1 in A and 0 in B": (fused(interleaved=True), written_out()),
+    "the window is 45 in A and unlimited in B: equal up to length 45": (written_out(window=45), fused()),
+    "the window is 44 in A and 45 in B: equal up to length 44": (fused(window=44), written_out(window=45)),
+    "attention is causal in A and causal but 1 ahead in B": (fused(), written_out(ahead=1)),
+    "after 61 past tokens, the cache is written at offset 60 in B": (written_out(), buffer(offset=-1)),
 }
 
 
@@ -67,33 +67,33 @@ def test_a_table_of_angles_is_read_to_its_end():
 
 
 def test_positions_that_are_off_by_one():
-    assert the_cause(fused(), written_out(shift=1)).endswith("as if it were at 17 here and at 18 there")
+    assert the_cause(fused(), written_out(shift=1)).endswith("as if it were at 17 in A and at 18 in B")
 
 
 def test_padding_that_is_not_masked():
-    assert the_cause(written_out(), written_out(padding=False)) == "padding is masked here and ignored there"
+    assert the_cause(written_out(), written_out(padding=False)) == "padding is masked in A and ignored in B"
 
 
 def test_what_a_caller_must_know_is_said():
     result = diff(written_out(), fused())
-    assert "input positions is only here, and is taken to be the positions that follow the past" in [
+    assert "input positions is only in A, and is taken to be the positions that follow the past" in [
         change.text for change in result.interface
     ]
     assert hazards(result) == [
-        "only the number of tokens in the mask counts there, so results differ unless padding is at the end",
-        "this step fails there at P = 234, where the other model works: its table ends after 256 positions",
+        "in B, the mask only gives the number of tokens, so results differ unless padding is at the end",
+        "this step fails in B at P = 234, where the other model works: its table ends after 256 positions",
     ]
 
 
 def test_two_kinds_of_cache_are_described_once():
     [change] = [change for change in diff(written_out(), buffer()).interface if "cache" in change.field]
-    assert change.text.startswith("the cache is 2 tensors that each call extends here and 2 buffers written at a")
+    assert change.text.startswith("the cache is 2 tensors that each call extends in A and 2 buffers written at a")
 
 
 def test_any_large_number_blocks_a_key_but_only_infinity_gives_nan():
     assert_quiet(diff(written_out(), written_out(blocked=-1e4)))
     assert hazards(diff(written_out(), written_out(blocked=-np.inf))) == [
-        "a query whose keys are all masked gives an average here and NaN there"
+        "a query whose keys are all masked gives an average in A and NaN in B"
     ]
 
 
@@ -101,7 +101,7 @@ def test_a_long_window_does_not_cost_its_square():
     a, b = written_out(window=100_000), written_out(window=100_001)
     tracemalloc.start()
     try:
-        assert the_cause(a, b).startswith("the window is 100000 here and 100001 there")
+        assert the_cause(a, b).startswith("the window is 100000 in A and 100001 in B")
         assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:
         tracemalloc.stop()
@@ -117,7 +117,7 @@ def test_a_run_feeds_both_the_same_call(name):
 def test_a_table_that_is_shorter_than_the_usual_sizes():
     assert diff(written_out(), fused(**tables(rows=16))).impact < Impact.UNKNOWN
     assert (
-        the_cause(written_out(), fused(**tables(100, rows=16))) == "the rotary base (theta) is 10000 here and 100 there"
+        the_cause(written_out(), fused(**tables(100, rows=16))) == "the rotary base (theta) is 10000 in A and 100 in B"
     )
 
 
@@ -135,7 +135,7 @@ def grouped(axis, heads=4):
 
 @pytest.mark.parametrize(
     ("other", "text"),
-    [(grouped(1), "of [0, 0, 1, 1] here and [0, 1, 0, 1] there"), (grouped(2, 2), "4 heads here and 2 there")],
+    [(grouped(1), "of [0, 0, 1, 1] in A and [0, 1, 0, 1] in B"), (grouped(2, 2), "4 heads in A and 2 in B")],
 )
 def test_heads_are_named(other, text):
     assert text in causes_of(diff(grouped(2), other).rows)[0].text

@@ -46,9 +46,9 @@ def test_matmul_and_add_against_linear_is_one_row():
 @pytest.mark.parametrize(
     ("name", "layer", "text"),
     [
-        ("vit/fault-activation.mlpackage", "layers.2/mlp/activation_fn", "mode is exact here and tanh there"),
-        ("vit/fault-epsilon.tflite", "layers.2/layernorm_before", "epsilon is 1e-12 here and 0.01 there"),
-        ("unet/fault-resize.tflite", "grow.1", "coordinates is half_pixel here and align_corners there"),
+        ("vit/fault-activation.mlpackage", "layers.2/mlp/activation_fn", "mode is exact in A and tanh in B"),
+        ("vit/fault-epsilon.tflite", "layers.2/layernorm_before", "epsilon is 1e-12 in A and 0.01 in B"),
+        ("unet/fault-resize.tflite", "grow.1", "coordinates is half_pixel in A and align_corners in B"),
     ],
 )
 def test_a_planted_fault_is_pinpointed(name, layer, text):

@@ -33,7 +33,7 @@ def test_the_add_of_an_epsilon_is_dropped():
 
 def test_the_add_of_an_epsilon_is_dropped_inside_a_norm():
     bare = model(RMS.replace("e = Add(m, eps); r = Sqrt(e)", "r = Sqrt(m)"), last=[-1])
-    assert sentence(diff(model(RMS, eps=1e-12, last=[-1]), bare)) == "epsilon is 1e-12 here and missing there"
+    assert sentence(diff(model(RMS, eps=1e-12, last=[-1]), bare)) == "epsilon is 1e-12 in A and missing in B"
     assert_quiet(diff(model(RMS, eps=0.0, last=[-1]), bare))
 
 
@@ -41,7 +41,7 @@ def test_a_fusion_replaces_epsilon_with_a_preset():
     given = {"x": "float[1, 2, 8] x, float[1, 2, 8] z", "g": GAMMA, "b": BETA}
     source = model("s = Add(x, z); y = LayerNormalization <epsilon = 1e-5> (s, g, b)", **given)
     fused = "y = com.microsoft.SkipLayerNormalization <epsilon = {}> (x, z, g, b)"
-    assert sentence(diff(source, model(fused.format(1e-12), **given))) == "epsilon is 1e-05 here and 1e-12 there"
+    assert sentence(diff(source, model(fused.format(1e-12), **given))) == "epsilon is 1e-05 in A and 1e-12 in B"
     assert_quiet(diff(source, model(fused.format(1e-5), **given)))
 
 
@@ -83,7 +83,7 @@ GELU_CONSTANTS = {"three": 3.0, "small": 0.044715, "root": 0.7978845608, "one": 
 @pytest.mark.parametrize("body", [TANH_GELU, 'y = Gelu <approximate = "tanh"> (x)'])
 def test_tanh_gelu_becomes_exact(body):
     source = model(body, **GELU_CONSTANTS)
-    assert sentence(diff(source, model("y = Gelu(x)"))) == "mode is tanh here and exact there"
+    assert sentence(diff(source, model("y = Gelu(x)"))) == "mode is tanh in A and exact in B"
     assert_quiet(diff(source, model("y = com.microsoft.FastGelu(x)")))
 
 
@@ -93,7 +93,7 @@ def test_symmetric_padding_becomes_reflect():
 
     symmetric = model("e = Slice(x, zero, one, one); y = Concat <axis = 1> (e, x)", zero=[0], one=[1])
     assert diff(symmetric, pad("reflect")).impact == Impact.BEHAVIOR
-    assert sentence(diff(pad("edge"), pad("reflect"))) == "mode is edge here and reflect there"
+    assert sentence(diff(pad("edge"), pad("reflect"))) == "mode is edge in A and reflect in B"
     assert_quiet(diff(symmetric, pad("edge")))  # at a width of one they are the same
 
 
@@ -103,7 +103,7 @@ def test_resize_loses_align_corners():
         return model(body, x=IMAGE, scales=[1.0, 1, 2, 2])
 
     found = sentence(diff(resize("align_corners"), resize("half_pixel")))
-    assert found == "coordinate_transformation_mode is align_corners here and half_pixel there"
+    assert found == "coordinate_transformation_mode is align_corners in A and half_pixel in B"
     assert_quiet(diff(resize("pytorch_half_pixel"), resize("half_pixel")))
 
 
@@ -113,7 +113,7 @@ PADS = [0, 0, 1, 1, 0, 0, 1, 1]
 def test_a_pad_is_folded_into_an_average_pool():
     source = model("p = Pad(x, pads); y = AveragePool <kernel_shape = [3, 3]> (p)", x=IMAGE, pads=PADS)
     folded = "y = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1] {}> (x)"
-    assert sentence(diff(source, model(folded.format(""), x=IMAGE))) == "count_include_pad is 1 here and 0 there"
+    assert sentence(diff(source, model(folded.format(""), x=IMAGE))) == "count_include_pad is 1 in A and 0 in B"
     assert_quiet(diff(source, model(folded.format(", count_include_pad = 1"), x=IMAGE)))
 
 
@@ -123,7 +123,7 @@ def test_zero_padding_is_folded_into_a_max_pool():
         folded = f"a = {before}(x); y = MaxPool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (a)"
         return diff(model(source, x=IMAGE, pads=PADS), model(folded, x=IMAGE))
 
-    assert sentence(fold("Tanh")) == "padding is zeros here and -inf there"
+    assert sentence(fold("Tanh")) == "padding is zeros in A and -inf in B"
     assert_quiet(fold("Relu"))
 
 
@@ -148,8 +148,8 @@ def test_a_conv_gets_a_wrongly_shaped_bias():
     def conv(bias):
         return model("y = Conv(x, w, b)", x=IMAGE, w=KERNEL, b=bias)
 
-    assert sentence(diff(conv(weight(4)), conv(weight(4)[None]))) == "bias.shape is [4] here and [1, 4] there"
-    assert sentence(diff(conv(weight(4)), conv(weight(6)))) == "bias.shape is [4] here and [6] there"
+    assert sentence(diff(conv(weight(4)), conv(weight(4)[None]))) == "bias.shape is [4] in A and [1, 4] in B"
+    assert sentence(diff(conv(weight(4)), conv(weight(6)))) == "bias.shape is [4] in A and [6] in B"
     assert_quiet(
         diff(conv(weight(4)), model("c = Conv(x, w); y = Add(c, b)", x=IMAGE, w=KERNEL, b=weight(4)[:, None, None]))
     )
@@ -200,7 +200,7 @@ def test_inputs_swap_names():
 def test_an_output_has_another_shape():
     source = model("c = Conv(x, w); y = Sigmoid(c)", x=IMAGE, w=KERNEL)
     result = diff(source, model("c = Conv(x, w); s = Sigmoid(c); y = ReduceMax(s, one)", x=IMAGE, w=KERNEL, one=[1]))
-    assert [change.text for change in result.interface] == ["output y is [1, 4, 4, 4] here and [1, 1, 4, 4] there"]
+    assert [change.text for change in result.interface] == ["output y is [1, 4, 4, 4] in A and [1, 1, 4, 4] in B"]
     assert ops(the_alarm(result)) == ([], ["ReduceMax"])
     assert_quiet(diff(source, model("c = Conv(x, w); s = Sigmoid(c); y = Flatten(s)", x=IMAGE, w=KERNEL)))
 

@@ -275,7 +275,7 @@ def test_only_the_cause_is_flagged():
         "c = Conv <strides = [{0}, {0}]> (x, k); r = Relu(c); p = MaxPool <kernel_shape = [2, 2]> (r); y = Softmax(p)"
     )
     result = diff(build(body.format(1), IMAGE), build(body.format(2), IMAGE))
-    assert sentence(result) == "strides is [1, 1] here and [2, 2] there"
+    assert sentence(result) == "strides is [1, 1] in A and [2, 2] in B"
 
 
 def test_a_relu_may_be_left_to_the_quantisation_range():
@@ -314,7 +314,7 @@ def test_quantisation_noise_does_not_excuse_an_added_branch():
 def test_preprocessing_on_one_side_is_spelled_out():
     scaled = model("m = Mul(x, s); a = Add(m, b); y = Tanh(a)", s=1 / 255, b=-0.5)
     found = sentence(diff(model("y = Tanh(x)"), scaled))
-    assert found == "Mul+Add is only there: at the input, it multiplies by 0.003922 and adds -0.5"
+    assert found == "Mul+Add is only in B: at the input, it multiplies by 0.003922 and adds -0.5"
 
 
 def test_a_mask_that_sets_a_quantisation_range_is_a_hazard():
@@ -351,7 +351,7 @@ def test_an_op_without_a_translation_is_compared_literally():
         return model(f"c = com.microsoft.{op} <level = {level}> (x); y = Relu(c)")
 
     assert not diff(custom("Mine", 1), custom("Mine", 1)).differs
-    assert sentence(diff(custom("Mine", 1), custom("Mine", 2))) == "level is 1 here and 2 there"
+    assert sentence(diff(custom("Mine", 1), custom("Mine", 2))) == "level is 1 in A and 2 in B"
     assert diff(custom("Mine", 1), custom("Yours", 1)).impact == Impact.UNKNOWN
 
 

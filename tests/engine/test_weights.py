@@ -77,11 +77,11 @@ def test_the_figures_are_those_of_all_values(size):
 
 @STORAGES
 def test_a_transposed_matrix_is_recognised(store):
-    assert sentence(diff(dense(weight(16, 16)), store(weight(16, 16).T))) == "weight is transposed there"
+    assert sentence(diff(dense(weight(16, 16)), store(weight(16, 16).T))) == "weight is transposed in B"
 
 
 def test_a_scaled_matrix_is_recognised():
-    assert sentence(diff(dense(weight(16, 16)), dense(weight(16, 16) * 2))) == "weight is 2 times as large there"
+    assert sentence(diff(dense(weight(16, 16)), dense(weight(16, 16) * 2))) == "weight is 2 times as large in B"
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_without_weights_scalars_are_still_settings():
     assert (result.differs, result.unchecked) == (False, [])
     assert (
         sentence(diff(scaled(weight(8, 8), 2.0), scaled(weight(8, 8), 3.0), weights=False))
-        == "scale is 2 here and 3 there"
+        == "scale is 2 in A and 3 in B"
     )
 
 

@@ -40,10 +40,10 @@ def layers(*weights, x="float[2, 16] x"):
 
 
 def test_a_batch_norm_that_was_folded_with_another_epsilon():
-    assert "epsilon 1e-05 here, but was folded into the weights with about 0.001 there" in report(
+    assert "epsilon 1e-05 in A, but was folded into the weights with about 0.001 in B" in report(
         WITH_NORM, folded(1e-3)
     )
-    assert "with about 0.001 here" in the_cause(folded(1e-3), WITH_NORM).text
+    assert "with about 0.001 in A" in the_cause(folded(1e-3), WITH_NORM).text
     assert "epsilon" not in report(WITH_NORM, folded(1e-5, np.array([1, 2, 0.5, 3])))
 
 
@@ -51,7 +51,7 @@ def test_a_story_hides_no_other_fault_of_its_layer():
     target = folded(1e-3)
     target.graph.node[0].attribute.append(onnx.helper.make_attribute("dilations", [2, 2]))
     text = report(WITH_NORM, target)
-    assert "about 0.001 there" in text and "also: dilations is [1, 1] here and [2, 2] there" in text
+    assert "about 0.001 in B" in text and "also: dilations is [1, 1] in A and [2, 2] in B" in text
 
 
 def test_a_batch_norm_in_training_mode():
@@ -78,7 +78,7 @@ def test_a_saturated_bias():
         return model(body, IMAGE, w=W, q=np.array(codes, np.int32), s=1e-9)
 
     source = model("y = Conv(x, w, b)", IMAGE, w=W, b=[0.5, 9.0, 1.0, -1.0])
-    assert "saturates there, in 1 channel" in the_cause(source, quantised([5e8, 2**31 - 1, 1e9, -1e9])).text
+    assert "saturates in B, in 1 channel" in the_cause(source, quantised([5e8, 2**31 - 1, 1e9, -1e9])).text
     assert "saturates" not in report(source, quantised([5e8, 2e9, 1e9, -1e9]))
 
 
@@ -86,7 +86,7 @@ def test_a_dequantisation_with_another_scale():
     def net(scale):
         return model("q = QuantizeLinear(x, s); d = DequantizeLinear(q, t); y = Sin(d)", s=0.25, t=scale)
 
-    assert "with scale 0.25 but dequantised with scale 0.5 there" in the_cause(model("y = Sin(x)"), net(0.5)).text
+    assert "with scale 0.25 but dequantised with scale 0.5 in B" in the_cause(model("y = Sin(x)"), net(0.5)).text
 
 
 def test_ranges_that_were_calibrated_on_other_data():
@@ -96,7 +96,7 @@ def test_ranges_that_were_calibrated_on_other_data():
         return model(body, IMAGE, w=W, s=first, t=second)
 
     text = report(quantised(1 / 255, 0.02), quantised(1.0, 5.0))
-    assert "calibrated on data from 0 to 1 here and from 0 to 255 there" in text
+    assert "calibrated on data from 0 to 1 in A and from 0 to 255 in B" in text
     assert text.count("hazard: ") == 1
     assert "calibrated" not in report(quantised(1 / 255, 0.02), quantised(1 / 255, 5.0))
 
@@ -116,8 +116,8 @@ def test_another_input_size_is_the_cause_of_what_it_resizes_and_of_nothing_else(
         inner = size - 2
         return model(body, f"float[1, 3, {size}, {size}] x", w=W, t=weight(inner, inner), v=weight(4 * inner**2, 5))
 
-    assert the_cause(sized(6), sized(8)).text == "input x is [1, 3, 6, 6] here and [1, 3, 8, 8] there"
-    assert the_cause(*(model("y = Sin(x)", f"float[{n}] x") for n in (2, 3))).text.startswith("input x is [2] here")
+    assert the_cause(sized(6), sized(8)).text == "input x is [1, 3, 6, 6] in A and [1, 3, 8, 8] in B"
+    assert the_cause(*(model("y = Sin(x)", f"float[{n}] x") for n in (2, 3))).text.startswith("input x is [2] in A")
     assert len(causes_of(diff(sized(6), sized(8, "Sigmoid")).rows)) == 2
 
 
@@ -127,7 +127,7 @@ def test_a_softmax_over_the_wrong_axis_in_attention_that_is_split_into_heads():
     split = [f"{name}0, {name}1 = Split<num_outputs=2>({name})" for name in "qkv"]
     split += (f"s{i} = MatMul(q{i}, k{i}); p{i} = Softmax<axis=1>(s{i}); o{i} = MatMul(p{i}, v{i})" for i in (0, 1))
     cause = the_cause(whole, model(";".join([*split, "y = Concat<axis=0>(o0, o1)"]), ports))
-    assert "Softmax runs over another axis than that of the keys there" in cause.text
+    assert "Softmax runs over another axis than that of the keys in B" in cause.text
 
 
 def test_steps_that_go_together_are_one_cause_and_those_apart_are_two():
@@ -135,7 +135,7 @@ def test_steps_that_go_together_are_one_cause_and_those_apart_are_two():
     body = "h = MatMul(x, w); e = Equal(h, k); g = Where(e, z, h); y = MatMul(g, v)"
     assert (
         the_cause(model(body, w=weight(8, 8), v=weight(8, 4), k=3.0, z=0.0), plain).text
-        == "only here: Where(Equal(x, 3), 0, x)"
+        == "only in A: Where(Equal(x, 3), 0, x)"
     )
     apart = model("r = Relu(x); h = MatMul(r, w); g = Tanh(h); y = MatMul(g, v)", w=weight(8, 8), v=weight(8, 4))
     assert len(causes_of(diff(apart, plain).rows)) == 2
@@ -163,25 +163,25 @@ MIX = {
         (
             'd = DepthToSpace<blocksize=2, mode="CRD">(x); y = Conv(d, w)',
             "d = DepthToSpace<blocksize=2>(x); y = Conv(d, w)",
-            "as CRD here and as DCR there",
+            "as CRD in A and as DCR in B",
         ),
         (
             "r = Reshape(x, blocks); t = Transpose<perm=[0,1,4,2,5,3]>(r); d = Reshape(t, flat); y = Conv(d, w)",
             "d = DepthToSpace<blocksize=2>(x); y = Conv(d, w)",
-            "as CRD here and as DCR there",
+            "as CRD in A and as DCR in B",
         ),
         (
             "s = Sin(x); c = Cos(x); y = MatMul(s, c)",
             "s = Sin(x); c = Cos(x); t = Transpose<perm=[0,1,3,2]>(c); y = MatMul(s, t)",
-            "the second operand of the matrix product is transposed there",
+            "the second operand of the matrix product is transposed in B",
         ),
-        ("y = Softmax<axis=-1>(x)", "y = Softmax<axis=1>(x)", "axis is -1 here and 1 there"),
+        ("y = Softmax<axis=-1>(x)", "y = Softmax<axis=1>(x)", "axis is -1 in A and 1 in B"),
         (
             "y = Conv<pads=[1,1,1,1], group=4>(x, grouped)",
             'p = Pad<mode="reflect">(x, pads); y = Conv<pads=[0,0,0,0], group=4>(p, grouped)',
-            "padding is zeros here and reflect there",
+            "padding is zeros in A and reflect in B",
         ),
-        ("y = Min(x, one)", "y = Identity(x)", "Min is only here: Min(x, 1)"),
+        ("y = Min(x, one)", "y = Identity(x)", "Min is only in A: Min(x, 1)"),
     ],
 )
 def test_a_difference_is_told_by_its_name_or_in_the_words_of_the_file(a, b, words):
@@ -198,7 +198,7 @@ def test_weights_in_a_known_wrong_order():
 
 
 def test_a_weight_of_zeros():
-    assert the_cause(layers(weight(16, 16)), layers(np.zeros((16, 16)))).text == "weight is all zeros there"
+    assert the_cause(layers(weight(16, 16)), layers(np.zeros((16, 16)))).text == "weight is all zeros in B"
 
 
 def test_the_weights_outrank_a_lineage_report_that_contradicts_them():
@@ -207,7 +207,7 @@ def test_the_weights_outrank_a_lineage_report_that_contradicts_them():
     stale, true = (AlignedGraphs(a, b, {}, {"h0": "h0", name: "h1"}, lambda *_: None) for name in ("h1", "h2"))
     assert (stale.lineage_is_stale, true.lineage_is_stale) == (True, False)
     assert [cause.text for cause in causes_of(stale.judge(True).rows)] == [
-        "only here: Tanh(MatMul(x, float32[16, 16]))"
+        "only in A: Tanh(MatMul(x, float32[16, 16]))"
     ]
 
 
@@ -216,12 +216,12 @@ def test_a_setting_brings_no_shape_of_its_translation():
         body = f"y = GRU<hidden_size=4, linear_before_reset={reset}>(x, w, r, b)"
         return model(body, "float[3, 1, 2] x", w=weight(1, 12, 2), r=weight(1, 12, 4), b=weight(1, 24))
 
-    assert the_cause(gru(1), gru(0)).text == "linear_before_reset is 1 here and 0 there"
+    assert the_cause(gru(1), gru(0)).text == "linear_before_reset is 1 in A and 0 in B"
 
 
 def test_another_stride_brings_no_other_pads():
     nets = (model(f"y = Conv<pads=[1,1,1,1], strides=[{n},{n}]>(x, w)", IMAGE, w=W) for n in (2, 1))
-    assert the_cause(*nets).text == "strides is [2, 2] here and [1, 1] there"
+    assert the_cause(*nets).text == "strides is [2, 2] in A and [1, 1] in B"
 
 
 def test_a_pad_with_two_readers_is_the_padding_of_each():
@@ -241,4 +241,4 @@ def test_ports_that_differ_only_in_an_index_are_one_line():
         body = ";".join(f"cache_{i} = Cast<to={dtype}>(x)" for i in range(5))
         return model(body, y=", ".join(f"{'float' if dtype == 1 else 'float16'} cache_{i}" for i in range(5)))
 
-    assert "output.cache_0.dtype is float32 here and float16 there ×5" in report(net(1), net(10))
+    assert "output.cache_0.dtype is float32 in A and float16 in B ×5" in report(net(1), net(10))

@@ -108,7 +108,7 @@ def test_two_reports_differ_by_what_nodes_became_and_not_by_numbering(edited):
     assert not between_reports(base, edited(renumber)).differs
     rows = between_reports(base, edited(lambda report: report["records"][-1].update(producer_op_type="ADD"))).rows
     assert [change.text for row in rows for change in row.changes] == [
-        "converted op is FULLY_CONNECTED here and ADD there"
+        "converted op is FULLY_CONNECTED in A and ADD in B"
     ]
 
 

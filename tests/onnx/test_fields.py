@@ -103,7 +103,7 @@ def test_a_custom_domains_version_is_part_of_its_ops(tmp_path):
     a, b = (single("Custom", floats(3), domain="acme")[0] for _ in "ab")
     a.opset_import.add(domain="acme", version=1)
     b.opset_import.add(domain="acme", version=2)
-    assert "domain version is 1 here and 2 there" in str(compared(tmp_path, a, b))
+    assert "domain version is 1 in A and 2 in B" in str(compared(tmp_path, a, b))
 
 
 @pytest.mark.parametrize(

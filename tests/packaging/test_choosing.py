@@ -50,7 +50,7 @@ def test_two_functions_of_one_file_are_two_targets(mdiff, several):
 def test_a_function_that_a_later_version_lacks_is_a_difference(mdiff, several, folder):
     status, out, _ = mdiff(several, functions(folder / "fewer.mil", decode=(1, 2.0)), *GATE)
     assert status == 1
-    assert "the function prefill is only here" in out
+    assert "the function prefill is only in A" in out
 
 
 def test_an_unknown_name_lists_the_known(mdiff, several):

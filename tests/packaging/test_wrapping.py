@@ -38,7 +38,7 @@ def test_an_image_is_a_hazard_until_its_preprocessing_is_declared(kind):
     a, b = scores_onnx(), coreml("b", kind=kind, **SIGNED)
     assert_quiet(a, b, "unknown", run=True)
     assert not mdiff.diff(a, b).passes("hazard")
-    assert "-1..1 there" in said(mdiff.diff(a, b))
+    assert "-1..1 in B" in said(mdiff.diff(a, b))
     assert_quiet(a, b, mean=0.5, std=0.5)
 
 
@@ -116,7 +116,7 @@ def test_two_images_are_compared_with_each_other():
     assert_quiet(program, coreml("b", kind="neuralnetwork", **SIGNED))
     result = mdiff.diff(program, coreml("c", **image(1 / 255)))
     assert result.impact == Impact.BEHAVIOR
-    assert "-1..1 here and 0..1 there" in said(result)
+    assert "-1..1 in A and 0..1 in B" in said(result)
 
 
 def test_the_inputs_of_an_image_model_are_pixels():

@@ -35,7 +35,7 @@ def select(comparison, query):
         ("-hazard op:softmax", 23),
         ("accepted", 0),
         ("EPSILON", 1),
-        ('"0.01 there"', 1),
+        ('"0.01 in B"', 1),
         ("linear_23 op:add", 1),
     ],
 )

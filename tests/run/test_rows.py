@@ -140,7 +140,7 @@ def test_a_mask_may_become_minus_infinity_until_it_covers_a_whole_row():
     mask[0] = -1e9
     found = run(a, b, inputs={"mask": mask})
     assert diverging(found) == ["p"]
-    assert figures(found, "p").events == ("there, NaN begins",)
+    assert figures(found, "p").events == ("in B, NaN begins",)
 
 
 def test_an_op_that_cannot_be_run_is_named_and_the_rows_before_it_are_compared():

@@ -59,7 +59,7 @@ def test_a_rounded_table_is_quiet():
 
 def test_a_shorter_table_is_a_limit():
     a, b = (model(TABLE, x=SEQUENCE, table=weight(300, 4)[:rows], zero=[0]) for rows in (300, 100))
-    assert hazards(diff(a, b)) == ["this step fails there at L = 101, where the other model works"]
+    assert hazards(diff(a, b)) == ["this step fails in B at L = 101, where the other model works"]
 
 
 def test_padding_that_was_frozen_for_even_sizes():
@@ -78,7 +78,7 @@ def test_a_size_that_became_a_number():
 
 def test_a_squeeze_that_takes_the_batch_with_it():
     a, b = (model(f"y = Squeeze({operands})", x="float[N, 1, 4] x", one=[1]) for operands in ("x, one", "x"))
-    assert hazards(diff(a, b)) == ["at N = 1, output y is [1, 4] here and [4] there"]
+    assert hazards(diff(a, b)) == ["at N = 1, output y is [1, 4] in A and [4] in B"]
 
 
 @pytest.mark.parametrize(("values", "impact"), [(200, Impact.BEHAVIOR), (30, Impact.NONE)])

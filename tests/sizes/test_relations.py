@@ -17,7 +17,7 @@ def test_a_dynamic_model_is_compared_at_the_fixed_shape():
     fixed = model("r = Reshape(x, to); y = Softmax(r)", x="float[1, 93, 8] x", to=[1, 93, 2, 4])
     result = diff(model(FLEXIBLE, x="float[1, length, 8] x", heads=[2, 4]), fixed)
     assert (alarms(result), result.notes) == ([], ["compared at length = 93"])
-    assert hazards(result) == ["x is fixed there: equal at length = 93 only"]
+    assert hazards(result) == ["x is fixed in B: equal at length = 93 only"]
 
 
 def test_a_total_is_found_whatever_it_is_called():
@@ -48,7 +48,7 @@ def test_a_baked_length_is_not_hidden(length):
     source = model(FLEXIBLE, x=f"float[1, {length}, 8] x", heads=[2, 4])
     baked = model("r = Reshape(x, to); y = Softmax(r)", x="float[1, length, 8] x", to=[1, 93, 2, 4])
     result = diff(source, baked)
-    assert hazards(result) == ["the model claims to be dynamic there, but this step only works at length = 93"]
+    assert hazards(result) == ["B claims to be dynamic, but this step only works at length = 93"]
     assert alarms(result) == []
     assert_quiet(diff(source, model("r = Reshape(x, to); y = Softmax(r)", x="float[1, length, 8] x", to=[1, -1, 2, 4])))
 
@@ -56,4 +56,4 @@ def test_a_baked_length_is_not_hidden(length):
 def test_a_baked_length_is_found_though_twice_as_much_exceeds_a_table():
     body = "n = Shape <start = 1, end = 2> (x); p = Slice(table, zero, n); s = Add(x, p); y = Reshape(s, to)"
     a, b = (model(body, x="float[1, L, 8] x", table=weight(100, 8), zero=[0], to=[1, n, 2, 4]) for n in (-1, 64))
-    assert hazards(diff(a, b)) == ["the model claims to be dynamic there, but this step only works at L = 64"]
+    assert hazards(diff(a, b)) == ["B claims to be dynamic, but this step only works at L = 64"]

@@ -6,8 +6,8 @@ from mdiff.graph import Graph, Inline, Model, Node, Op, Port, Value
 from mdiff.results.diff import Change, Comparison, Diff, Frame, Impact, Row, Status, WeightError, WeightPair
 
 SHAPE = (1, 10, 32)
-ROUNDED = Change("weight.dtype", "float32", "float16", Impact.PRECISION, "weight is float32 here and float16 there")
-EPSILON = Change("epsilon", 1e-12, 0.01, Impact.BEHAVIOR, "epsilon is 1e-12 here and 0.01 there")
+ROUNDED = Change("weight.dtype", "float32", "float16", Impact.PRECISION, "weight is float32 in A and float16 in B")
+EPSILON = Change("epsilon", 1e-12, 0.01, Impact.BEHAVIOR, "epsilon is 1e-12 in A and 0.01 in B")
 HAZARD = "the mask's -3.4e38 became -inf in float16"
 
 
@@ -77,7 +77,7 @@ def transformer(blocks=6, faulty=(2,), target="fp16.mlpackage"):
         model("source.onnx", size=26_000, metadata={"labels": "cat dog"}),
         model(target, "ML Program", "float16", size=14_000, provenance={"coremltools": "9.0"}),
         rows,
-        [Change("input.x.dtype", "float32", "float16", Impact.PRECISION, "input x is float32 here and float16 there")],
+        [Change("input.x.dtype", "float32", "float16", Impact.PRECISION, "input x is float32 in A and float16 in B")],
     )
 
 

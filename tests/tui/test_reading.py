@@ -124,7 +124,7 @@ async def test_a_weight_that_has_gone_from_the_disk_is_a_message(tmp_path):
 async def test_the_overview():
     async with browsing() as user:
         await user.press("i")
-        for text in ("format ONNX 17 ML Program", "26 kB 14 kB", "input x is float32 here", "labels cat dog", "+12"):
+        for text in ("format ONNX 17 ML Program", "26 kB 14 kB", "input x is float32 in A", "labels cat dog", "+12"):
             assert text in user.sees("body")
         await user.press("i")
         assert "Overview" not in user.sees()

@@ -7,7 +7,7 @@ from tests.tui.samples import EPSILON, transformer
 from tests.tui.user import browsing
 
 SMALL = (80, 24)
-AXIS = Change("axis", -1, 1, Impact.BEHAVIOR, "axis is -1 here and 1 there", witness="for x = 2, it shows")
+AXIS = Change("axis", -1, 1, Impact.BEHAVIOR, "axis is -1 in A and 1 in B", witness="for x = 2, it shows")
 RUIN = "rounding ruins weight: its relative error is 0.6"
 
 
@@ -31,7 +31,7 @@ async def test_with_several_causes_it_opens_on_them_and_enter_shows_the_rows_of_
     async with browsing(two_causes(), size=SMALL) as user:
         for text in (f"! {EPSILON.text}", "at layers.2/norm and 2 more rows", f"! {AXIS.text}", AXIS.witness):
             assert text in user.sees("summary")
-        assert "“here” is source.onnx (26 kB) and “there” is fp16.mlpackage (14 kB)" in user.sees("summary")
+        assert "A is source.onnx (26 kB) and B is fp16.mlpackage (14 kB)" in user.sees("summary")
         await user.press("enter")
         assert "norm_2" in user.on
         assert "1 of 3" in user.sees("rows")
@@ -64,10 +64,10 @@ async def test_an_explanation_and_its_remedy_are_in_the_detail_and_in_the_summar
         assert "usual remedy: fold it with 1e-12" in user.sees("summary")
 
 
-@pytest.mark.parametrize(("faulty", "text"), [((), "! output y is only here"), ((2,), "! Changes to inputs, outputs")])
+@pytest.mark.parametrize(("faulty", "text"), [((), "! output y is only in A"), ((2,), "! Changes to inputs, outputs")])
 async def test_a_change_to_the_interface_is_in_the_summary_whether_or_not_it_is_a_cause(faulty, text):
     comparison = transformer(faulty=faulty)
-    comparison.interface.append(Change("output.y", "y", None, Impact.BEHAVIOR, "output y is only here"))
+    comparison.interface.append(Change("output.y", "y", None, Impact.BEHAVIOR, "output y is only in A"))
     async with browsing(comparison) as user:
         await user.press("S")
         assert text in user.sees("summary")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdiff.diffing.decoders.rotary import Turns
-from mdiff.diffing.sizes.findings import WHERE
+from mdiff.diffing.judge.scalars import WHERE
 from mdiff.graph import Array
 from mdiff.graph.dtypes import FLOATS
 from mdiff.results.diff import Change, Impact
@@ -67,13 +67,13 @@ def _setting(parted: Sequence[Turned], calls: Sequence[Turned], explained: float
     if np.allclose(ours, theirs, rtol=max(1e-3, 20 * explained), atol=1e-7):
         starts = (round(float(np.angle(turns.values[0, -1]) / ours[-1])) for turns in (call.a, call.b))
         a, b = starts
-        text = f"the token at position {call.first} is turned as if it were at {a} here and at {b} there"
+        text = f"the token at position {call.first} is turned as if it were at {a} in A and at {b} in B"
         return Change("rotary position", a - call.first, b - call.first, Impact.BEHAVIOR, text)
     if (x := _base(ours)) and (y := _base(theirs)) and x != y:
         return _differing("rotary base (theta)", x, y)
     channel = int(abs(np.log(abs(ours / theirs))).argmax())
     a, b = float(f"{ours[channel]:.3g}"), float(f"{theirs[channel]:.3g}")
-    text = f"the rotary frequencies are scaled differently: that of pair {channel} is {a:g} here and {b:g} there"
+    text = f"the rotary frequencies are scaled differently: that of pair {channel} is {a:g} in A and {b:g} in B"
     return Change("rotary frequencies", a, b, Impact.BEHAVIOR, text)
 
 
@@ -94,4 +94,4 @@ def _base(frequencies: Array) -> float | None:
 
 
 def _differing(field: str, a: float, b: float) -> Change:
-    return Change(field, a, b, Impact.BEHAVIOR, f"the {field} is {a:.7g} here and {b:.7g} there")
+    return Change(field, a, b, Impact.BEHAVIOR, f"the {field} is {a:.7g} in A and {b:.7g} in B")

@@ -17,7 +17,8 @@ from mdiff.diffing.decoders.decoder import ADDED, is_whole
 from mdiff.diffing.decoders.pair import DecoderPair, Moment
 from mdiff.diffing.decoders.stand_ins import Spelling
 from mdiff.diffing.decoders.tables import irregular_rows
-from mdiff.diffing.sizes.findings import WHERE, Rows, add_change
+from mdiff.diffing.judge.scalars import WHERE
+from mdiff.diffing.sizes.findings import Rows, add_change
 from mdiff.diffing.sizes.pair import SIDES
 from mdiff.diffing.sizes.survey import Survey
 from mdiff.diffing.sizes.sweep import Sweep
@@ -164,15 +165,15 @@ def _caps(a: float, b: float) -> Iterator[Change]:
     if not isclose(a, b, rel_tol=4 * FLOATS["float16"][0]):
         ours, theirs = (f"{cap:.4g}" if cap else "missing" for cap in (a, b))
         yield Change(
-            "soft cap", a or None, b or None, Impact.BEHAVIOR, f"the soft cap is {ours} here and {theirs} there"
+            "soft cap", a or None, b or None, Impact.BEHAVIOR, f"the soft cap is {ours} in A and {theirs} in B"
         )
 
 
 def _pairings(a: Spelling | None, b: Spelling | None) -> Iterator[Change]:
     if a and b and a.interleaved != b.interleaved:
         ours, theirs = (("a head's halves", "neighbouring channels")[each.interleaved] for each in (a, b))
-        text = f"rotary_interleaved is {a.interleaved:d} here and {b.interleaved:d} there"
-        text += f": it pairs {ours} here and {theirs} there"
+        text = f"rotary_interleaved is {a.interleaved:d} in A and {b.interleaved:d} in B"
+        text += f": it pairs {ours} in A and {theirs} in B"
         yield Change("rotary_interleaved", a.interleaved, b.interleaved, Impact.BEHAVIOR, text)
 
 

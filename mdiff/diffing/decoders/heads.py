@@ -56,9 +56,9 @@ def around(site: Attention, wiring: Wiring) -> list[Node]:
 def differences(a: Heads | None, b: Heads | None) -> Iterator[Change]:
     if a and b and a.number != b.number:
         yield Change(
-            "heads", a.number, b.number, Impact.BEHAVIOR, f"attention has {a.number} heads here and {b.number} there"
+            "heads", a.number, b.number, Impact.BEHAVIOR, f"attention has {a.number} heads in A and {b.number} in B"
         )
     elif a and b and a.groups and b.groups and a.groups != b.groups:
         ours, theirs = list(a.groups), list(b.groups)
-        text = f"the heads are grouped otherwise: they read the keys and values of {ours} here and {theirs} there"
+        text = f"the heads are grouped otherwise: they read the keys and values of {ours} in A and {theirs} in B"
         yield Change("head groups", ours, theirs, Impact.BEHAVIOR, text)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from mdiff.diffing.decoders.decoder import is_whole
 from mdiff.diffing.decoders.pair import DecoderPair
+from mdiff.diffing.judge.scalars import WHERE
 from mdiff.diffing.sizes.dims import Sizes
-from mdiff.diffing.sizes.findings import WHERE
 from mdiff.graph import Port, Tensor
 from mdiff.results.diff import Change, Correspondence, Impact
 from mdiff.text import counted
@@ -20,7 +20,7 @@ def assumptions(pair: DecoderPair) -> Iterator[Change]:
     if any(pair.buffers):
         a, b = (_cache(pair, side) for side in (0, 1))
         yield Change(
-            "cache", a, b, Impact.NONE, f"the cache is {a} here and {b} there; what is attended to was compared"
+            "cache", a, b, Impact.NONE, f"the cache is {a} in A and {b} in B; what is attended to was compared"
         )
 
 
@@ -31,7 +31,7 @@ def with_cache_order(change: Change, pair: DecoderPair) -> Change:
     cached = {port.name for decoder in pair.decoders for ports in decoder.growing for port in ports}
     if [name for name in change.a if name not in cached] != [name for name in change.b if name not in cached]:
         return change
-    text = f"the cache's {change.field.split()[0]}s are listed in another order there"
+    text = f"the cache's {change.field.split()[0]}s are listed in another order in B"
     return change._replace(impact=Impact.NONE, text=text, hazard=f"{text}, so they must be addressed by name")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdiff.diffing.decoders.attention import Pattern
-from mdiff.diffing.sizes.findings import WHERE
+from mdiff.diffing.judge.scalars import WHERE
 from mdiff.diffing.sizes.pair import SIDES
 from mdiff.graph import Array
 from mdiff.results.diff import Change, Impact
@@ -79,7 +79,7 @@ def empty_rows(patterns: Sequence[Pattern], taken: Sequence[Taken]) -> Iterator[
         if guarded is not None and (blocked := pattern.bias[~pattern.kept]).size:
             results.append("an average" if blocked.max() > -np.inf else "zeros" if guarded else "NaN")
     if len(set(results)) > 1:
-        text = f"a query whose keys are all masked gives {results[0]} here and {results[1]} there"
+        text = f"a query whose keys are all masked gives {results[0]} in A and {results[1]} in B"
         yield Change("fully masked row", results[0], results[1], Impact.NONE, text, hazard=text)
 
 
@@ -100,7 +100,7 @@ def _on_causality(parted: Sequence[Seen]) -> Iterator[Change]:
     for call in parted:
         a, b = (_causality(call, side) for side in SIDES)
         if a != b and "causal" in (a, b):  # otherwise a window looks both ways
-            yield Change("causal", a, b, Impact.BEHAVIOR, f"attention is {a} here and {b} there, with {_tokens(call)}")
+            yield Change("causal", a, b, Impact.BEHAVIOR, f"attention is {a} in A and {b} in B, with {_tokens(call)}")
             return
 
 
@@ -119,7 +119,7 @@ def _on_window(calls: Sequence[Seen]) -> Iterator[Change]:
     if widths[0] != widths[1] and max(map(len, widths)) == 1:
         a, b = (min(each, default=None) for each in widths)
         least = min(widths[0] | widths[1])
-        text = f"the window is {a or 'unlimited'} here and {b or 'unlimited'} there: equal up to length {least}"
+        text = f"the window is {a or 'unlimited'} in A and {b or 'unlimited'} in B: equal up to length {least}"
         if _causality(calls[0], side := int(b == least)) == "causal":
             text += f"; beyond it, a token attends to the last {least} only {WHERE[side]}"
         yield Change("window", a, b, Impact.BEHAVIOR, text)
@@ -142,12 +142,12 @@ def _on_keys(call: Seen) -> Change:
 def _on_padding(call: Seen, plain: Array, taken: Sequence[Taken]) -> Change:
     if call.padding == 0 and taken[0].counted != taken[1].counted:
         where = WHERE[taken[1].counted]
-        text = f"only the number of tokens in the mask counts {where}, so results differ unless padding is at the end"
+        text = f"{where}, the mask only gives the number of tokens, so results differ unless padding is at the end"
         a, b = ("by length" if each.counted else "by token" for each in taken)
         return Change("padding", a, b, Impact.NONE, text, hazard=text)
     a, b = ("ignored" if np.array_equal(call.kept[side], plain[side]) else "masked" for side in SIDES)
     if a != b:
-        return Change("padding", a, b, Impact.BEHAVIOR, f"padding is {a} here and {b} there")
+        return Change("padding", a, b, Impact.BEHAVIOR, f"padding is {a} in A and {b} in B")
     change = _on_keys(call)
     return change._replace(text=f"{change.text}, if the {PADDING[call.padding or 0]} is padding")
 

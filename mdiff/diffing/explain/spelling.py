@@ -95,7 +95,7 @@ def _with_own_ops(change: Change, row: Row) -> str:
     here, there = ("+".join(node.op for node in nodes) if len(nodes) <= _MOST_OPS else "" for nodes in (row.a, row.b))
     match change.field.split():
         case ["op"] if here and there and here != there:
-            return f"the op is {here} here and {there} there"
+            return f"the op is {here} in A and {there} in B"
         case ["operand", position] if position.isdigit():
             return change.text.replace(change.field, f"its constant input {position}", 1)
         case ["scale"] if not (row.a and row.b) and (here or there):

@@ -78,7 +78,7 @@ def _other_calibration(flagged: Flagged) -> Told:
         if ours and theirs and max(ours.width, theirs.width) > WIDEST_RECALIBRATION * min(ours.width, theirs.width):
             here, there = (f"{show(float(r.low), 3)} to {show(float(r.high), 3)}" for r in (ours, theirs))
             name = flagged.nets[0].ports[step].name
-            yield rows, f"input {name} was calibrated on data from {here} here and from {there} there"
+            yield rows, f"input {name} was calibrated on data from {here} in A and from {there} in B"
 
 
 def _other_checkpoint(flagged: Flagged) -> Told:
@@ -91,13 +91,13 @@ def _other_checkpoint(flagged: Flagged) -> Told:
         return
     total = max(sum(bool(row.weights) for row in flagged.all_rows), len(rows))
     share = f"{len(rows):,} of the" if len(rows) < total else "all"
-    text = f"{share} {total:,} layers with weights have other values there"
+    text = f"{share} {total:,} layers with weights have other values in B"
     errors = [error for row in rows if (error := next((c.error for c in row.alarms if c.error), None))]
     if errors and median(error.cosine for error in errors) < LEAST_COSINE:
-        text += ", unrelated to those here, as from another training run or a random initialisation"
+        text += ", unrelated to those in A, as from another training run or a random initialisation"
     elif errors:
         ends = dict.fromkeys(f"{100 * end(error.relative for error in errors):.2g}%" for end in (min, max))
-        text += f", {' to '.join(ends)} away from those here, as after a fine-tune or from another checkpoint"
+        text += f", {' to '.join(ends)} away from those in A, as after a fine-tune or from another checkpoint"
     else:
         text += ", while others are identical, as after a fine-tune"
     yield from (([row], text) for row in rows)

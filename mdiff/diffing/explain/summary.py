@@ -24,7 +24,7 @@ def summary(stretch: Stretch, flagged: Flagged) -> Explanation:
     if stretch.resized_inputs:
         ports = flagged.nets[0].ports
         sizes = (
-            f"input {ports[claim.a].name} is {show(claim.a.shape)} here and {show(claim.b.shape)} there"
+            f"input {ports[claim.a].name} is {show(claim.a.shape)} in A and {show(claim.b.shape)} in B"
             for claim in stretch.resized_inputs
         )
         follow = f"{counted(len(rows), 'later difference')} can follow from that, such as: {rows[0].alarms[0].text}"
@@ -41,10 +41,10 @@ def summary(stretch: Stretch, flagged: Flagged) -> Explanation:
 def _inventory(rows: Sequence[Row]) -> Iterator[str]:
     here, there = tally(node for row in rows for node in row.a), tally(node for row in rows for node in row.b)
     if here == there and len(rows) == 2 and rows[0].kinds == rows[1].kinds and not any(row.weights for row in rows):
-        yield f"{here} has moved, or is set differently: {_reading(rows, 0)} here, and {_reading(rows, 1)} there"
+        yield f"{here} has moved, or is set differently: {_reading(rows, 0)} in A, and {_reading(rows, 1)} in B"
     elif here and there:
         verdict = "gives" if any(row.impact is Impact.BEHAVIOR for row in rows) else "may give"
-        yield f"{here} here is replaced by {there} there, which {verdict} other results"
+        yield f"{here} in A is replaced by {there} in B, which {verdict} other results"
     elif len(rows) == 1:
         yield from (change.text for change in rows[0].alarms)
     elif rows:
@@ -65,7 +65,7 @@ def _contrasts(sides: Sides) -> Iterator[str]:
             odd = [[key for key in own if key not in other] or [*own] for own, other in ((here, there), (there, here))]
             if here.keys() != there.keys() and "" not in (*here, *there):
                 x, y = odd[0][0], odd[1][0]
-                yield f"{_named(here[x])} {x} here, but {_named(there[y])} {y} there"
+                yield f"{_named(here[x])} {x} in A, but {_named(there[y])} {y} in B"
                 break
 
 

@@ -123,8 +123,8 @@ class Findings:
             steps, trial = self._own_steps(claim) if claim.gap else [], self._decisions.upheld.get(claim)
             if claim.gap and trial and not trial.passed and self._accounted_for.issuperset(steps):
                 ours, theirs = (step.results[port].name for step, port in claim.outputs[0])
-                other = f"{theirs} there" if theirs != ours else "a tensor of that name there"
-                text = f"it reads {ours} here and {other}, which is another value"
+                other = f"{theirs} in B" if theirs != ours else "a tensor of that name in B"
+                text = f"it reads {ours} in A and {other}, which is another value"
                 impact = Impact.UNKNOWN if _is_inconclusive(trial) and steps else Impact.BEHAVIOR
                 yield Change("input", ours, theirs, impact, text, witness=trial.witness)
 

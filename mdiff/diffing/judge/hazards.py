@@ -67,7 +67,7 @@ def other_calibration(ours: Range, theirs: Range) -> str:
     if wide > WIDEST_RECALIBRATION * narrow > 0:
         return f"one quantisation range is {show(wide / narrow, 3)} times as wide as the other"
     if ours.clipped(theirs).width < 0.6 * narrow:
-        return f"the quantisation range is {_span(ours)} here and {_span(theirs)} there"
+        return f"the quantisation range is {_span(ours)} in A and {_span(theirs)} in B"
     return ""
 
 

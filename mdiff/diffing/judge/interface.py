@@ -49,7 +49,7 @@ def metadata_changes(a: Model, b: Model) -> Iterator[Change]:
         if ours != theirs and (a.format == b.format or not key.startswith(CONVERTER)):
             lost = theirs is None and not key.startswith(CONVERTER)
             hazard = f"the metadata key {key} was lost" if lost else ""
-            text = f"metadata {key} is {_brief(ours)} here and {_brief(theirs)} there"
+            text = f"metadata {key} is {_brief(ours)} in A and {_brief(theirs)} in B"
             impact = Impact.BEHAVIOR if key in a.obeyed and key in b.obeyed else Impact.NONE
             yield Change(f"metadata.{key}", ours, theirs, impact, text, hazard=hazard)
 
@@ -72,7 +72,7 @@ def _alone(role: str, port: Port, side: int, graph: Graph) -> Change:
 def _name(field: str, role: str, a: Port, b: Port, shared: set[str]) -> Iterator[Change]:
     if a.name != b.name:
         swapped = a.name in shared or b.name in shared
-        text = f"{role} {a.name} is called {b.name} there" + f", so a name now means another {role}" * swapped
+        text = f"{role} {a.name} is called {b.name} in B" + f", so a name now means another {role}" * swapped
         yield Change(f"{field}.name", a.name, b.name, Impact.BEHAVIOR if swapped else Impact.NONE, text)
 
 
@@ -97,7 +97,7 @@ def _codes(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step]) -> It
         and not all(port.value.encoding for port in ports)
     ):
         meanings = [f"(value - {e.zero_point}) * {show(e.scale)}" if e else "the value itself" for e in (ours, theirs)]
-        text = f"{field.replace('.', ' ', 1)} stands for {meanings[0]} here and {meanings[1]} there"
+        text = f"{field.replace('.', ' ', 1)} stands for {meanings[0]} in A and {meanings[1]} in B"
         yield Change(f"{field}.quantisation", plain(ours), plain(theirs), Impact.BEHAVIOR, text)
 
 
@@ -117,7 +117,7 @@ def _shape(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step], relat
 
     def change(impact: Impact, what: str, hazard: str = "") -> Change:
         here, there = map(_dims, traced if ours == theirs and traced[0] != traced[1] else (ours, theirs))
-        shapes = f"{here} in both models" if here == there else f"{here} here and {there} there"
+        shapes = f"{here} in both models" if here == there else f"{here} in A and {there} in B"
         text = f"{field.replace('.', ' ', 1)} is {shapes}{what}"
         return Change(f"{field}.shape", list(ours), list(theirs), impact, text, hazard=hazard)
 
@@ -144,13 +144,13 @@ def _shape(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step], relat
         yield change(
             Impact.NONE,
             "",
-            f"{ports[1].name} is fixed there: equal at {', '.join(fixed)} only" if steps[0].kind == "Input" else "",
+            f"{ports[1].name} is fixed in B: equal at {', '.join(fixed)} only" if steps[0].kind == "Input" else "",
         )
     elif any(isinstance(x, int) and not isinstance(y, int) for x, y, _ in facing):
         yield change(Impact.NONE, "")
     if ports[0].allowed != ports[1].allowed and (ports[1].allowed or not fixed):
         is_limited = ports[1].allowed and not _covers(ports[1], ports[0])
-        hazard = f"{ports[1].name} is limited to {ports[1].allowed} there" if is_limited else ""
+        hazard = f"{ports[1].name} is limited to {ports[1].allowed} in B" if is_limited else ""
         yield differing(f"{field}.sizes", ports[0].allowed or "any", ports[1].allowed or "any", Impact.NONE, hazard)
 
 

@@ -1,6 +1,6 @@
 """Telling what a narrower type does to a number from a change of the number."""
 
-from math import isfinite, isnan
+from math import isfinite, isinf, isnan
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from mdiff.numerics.error_model import MARGIN, NOISE, saturated, vanished
 from mdiff.ops.call import Half
 from mdiff.results.diff import Change, Impact
 
-WHERE = ("here", "there")  # A and B
+WHERE = ("in A", "in B")  # by side
 
 
 def show(value: Any, digits: int = 7) -> str:
@@ -32,7 +32,7 @@ def plain(value: Any) -> Any:
 
 
 def differing(field: str, a: Any, b: Any, impact: Impact = Impact.BEHAVIOR, hazard: str = "") -> Change:
-    return Change(field, plain(a), plain(b), impact, f"{field} is {show(a)} here and {show(b)} there", hazard=hazard)
+    return Change(field, plain(a), plain(b), impact, f"{field} is {show(a)} in A and {show(b)} in B", hazard=hazard)
 
 
 def one_sided(field: str, value: Any, side: int, impact: Impact, text: str) -> Change:
@@ -56,6 +56,9 @@ def compare_numbers(field: str, a: float, b: float, dtypes: tuple[str, str], err
         for test, what in ((saturated, "large"), (vanished, "small")):
             if test(np.asarray(wide), np.asarray(narrow), dtype):
                 hazard = f"{field} {show(wide)} is too {what} for {dtype} and became {show(narrow, 4)}"
+                if isinf(wide) or (isinf(narrow) and dtypes[0] == dtypes[1]):  # so nothing overflowed
+                    finite = show(min(a, b, key=abs), 4)
+                    hazard = f"{field} is infinite only {WHERE[isinf(b)]}; the other model has {finite}"
                 return differing(field, shown[0], shown[1], Impact.PRECISION, hazard)
     error, size = abs(a - b), max(abs(a), abs(b))
     if isfinite(error) and error <= NOISE * size and dtypes[0] == dtypes[1] == "float32" and show(a, 6) == show(b, 6):

@@ -27,7 +27,7 @@ def swapped_weights(changes: Iterable[tuple[Claim, Change]]) -> dict[tuple[Claim
             if other is not claim and same_weights(a, b):
                 node = other.a.nodes[0]
                 text = (
-                    f"{name} there is the one that {node.name or node.outputs[0]} has here: they are swapped or shifted"
+                    f"B's {name} is the one that {node.name or node.outputs[0]} has in A: they are swapped or shifted"
                 )
                 found[claim, name] = change._replace(text=text, symptom=Symptom.SWAPPED)
     return found

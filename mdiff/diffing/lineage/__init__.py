@@ -69,7 +69,7 @@ def between_reports(a: Model, b: Model) -> Comparison:
     here, there = (_tallies(_lineage(report)) for report in (a, b))
     for what in sorted(here | there):
         if here[what] != there[what]:
-            text = f"{what}: {here[what]} here and {there[what]} there"
+            text = f"{what}: {here[what]} in A and {there[what]} in B"
             comparison.interface.append(Change(f"report.{what}", here[what], there[what], Impact.NONE, text))
     return comparison
 

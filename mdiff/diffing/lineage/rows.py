@@ -52,7 +52,7 @@ def paired(status: Status, a: list[Node], b: list[Node], changes: Sequence[Chang
 
 def compared(a: list[Node], b: list[Node], facts: Iterable[tuple[str, str, str, Impact]]) -> Row:
     changes = [
-        Change(field, here, there, impact, f"{field} is {here or 'missing'} here and {there or 'missing'} there")
+        Change(field, here, there, impact, f"{field} is {here or 'missing'} in A and {there or 'missing'} in B")
         for field, here, there, impact in facts
         if here != there
     ]

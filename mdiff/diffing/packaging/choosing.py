@@ -85,7 +85,7 @@ def branch(pair: Pair, choose: Choose) -> None:
 def _set_aside(pair: Pair, side: int, field: str, value: str, what: str, compared: str) -> None:
     """What a later version of a file has lost is a difference. Otherwise there is nothing to hold it against."""
     if side == 0 and pair.models[0].format == pair.models[1].format:
-        pair.say(field, (value, None), Impact.BEHAVIOR, f"{what} is only here")
+        pair.say(field, (value, None), Impact.BEHAVIOR, f"{what} is only in A")
     else:
         choice = f"{pair.models[side].path}::{compared}"
         pair.found.unchecked.append(f"{what} is only {WHERE[side]}; to leave it out, name {choice}")

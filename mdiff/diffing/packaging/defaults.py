@@ -11,11 +11,11 @@ def default_changes(a: Model, b: Model) -> Iterator[Change]:
         return
     functions = a.default_function, b.default_function
     if len(set(functions)) > 1 and set(functions) <= a.graphs.keys() & b.graphs.keys():
-        text = f"the default function is {functions[0]} here and {functions[1]} there"
+        text = f"the default function is {functions[0]} in A and {functions[1]} in B"
         yield Change("function.default", *functions, Impact.BEHAVIOR, text)
     for name in sorted(a.optional_inputs.keys() | b.optional_inputs.keys()):
         ours, theirs = values = a.optional_inputs.get(name), b.optional_inputs.get(name)
         if ours != theirs:
             here, there = ("is required" if value is None else f"defaults to {value:g}" for value in values)
             impact = Impact.NONE if None in values else Impact.BEHAVIOR
-            yield Change(f"input.{name}.default", ours, theirs, impact, f"input {name} {here} here and {there} there")
+            yield Change(f"input.{name}.default", ours, theirs, impact, f"input {name} {here} in A and {there} in B")

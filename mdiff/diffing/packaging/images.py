@@ -92,7 +92,7 @@ def _describe_both(pair: Pair, ports: Sequence[Port], stages: Sequence[list[Stag
     """Both are fed the same pixels, so their scalings stay in the graphs and are judged there."""
     spans = [_span(together(own)) for own in stages]
     if spans[0] != spans[1]:
-        text = f"the pixels of {ports[0].name} become {spans[0]} here and {spans[1]} there"
+        text = f"the pixels of {ports[0].name} become {spans[0]} in A and {spans[1]} in B"
         pair.say(f"input.{ports[0].name}.pixels", spans, Impact.NONE, text)
 
 
@@ -118,7 +118,7 @@ def _unwrap_one(
         wanted = declared.scaling()
         claim = f"--mean and --std declare {_span(wanted)}" + " in RGB order" * bool(order)
     elif takes_pixels and not order:
-        wanted, claim = UNSCALED, f"the model {WHERE[1 - side]} takes {_span(UNSCALED)}"
+        wanted, claim = UNSCALED, f"{'AB'[1 - side]} takes {_span(UNSCALED)}"
     else:
         hazard = f"the network may expect other values than {span}{order}; give --mean and --std to check them"
         pair.say(field, on_side(side, span + order), Impact.NONE, does, hazard)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from mdiff.diffing.judge.scalars import WHERE
 from mdiff.diffing.packaging.pair import Pair, fits, misfits, on_side
 from mdiff.diffing.packaging.places import Places, place_of
 from mdiff.graph import Graph, Node, Port, Value
@@ -99,7 +98,7 @@ def _outputs_covered(whole: Graph, piece: Graph, places: Places, ends: Sequence[
 
 
 def _uncovered(whole: Graph, left: Sequence[Node], starts: Sequence[Port], ends: Sequence[Port]) -> list[str]:
-    found = [f"no part covers {counted(len(left), 'node')} here: {_stretches(whole, left)}"] if left else []
+    found = [f"no part covers {counted(len(left), 'node')} of A: {_stretches(whole, left)}"] if left else []
     given = {port.tensor: port for port in ends}
     return found + [
         f"{given[port.tensor].name} was not fed to {port.name}: the parts are out of order, or the shapes do not fit"
@@ -121,7 +120,7 @@ def _rest(side: int, whole: Graph, left: list[Node], starts: Sequence[Port], end
     """One row for all that the piece lacks, since one cut caused it."""
     begins = f"from {some_of(port.tensor for port in starts)}" if starts else "from its start"
     stops = f"up to {some_of(port.tensor for port in ends)}" if ends else "to its end"
-    text = f"the model {WHERE[1 - side]} is only a part of the one {WHERE[side]}, {begins} {stops}"
+    text = f"{'AB'[1 - side]} is only a part of {'AB'[side]}, {begins} {stops}"
     text += f". That part was compared; it lacks {_stretches(whole, left)}"
     borders = [[port.tensor for port in ports] for ports in (starts, ends)]
     change = Change("part", *on_side(1 - side, borders), Impact.BEHAVIOR, text)

@@ -34,7 +34,7 @@ def unwrap_classifiers(pair: Pair) -> None:
     if ours is not None and theirs is not None:
         _compare_labels(pair, ours, theirs)
         if names[0] != names[1]:
-            text = f"the output of the best label is {_name(names[0])} here and {_name(names[1])} there"
+            text = f"the output of the best label is {_name(names[0])} in A and {_name(names[1])} in B"
             pair.say("classifier.output", names, Impact.NONE, text)
     elif (alone := theirs if ours is None else ours) is not None:
         side = int(ours is None)
@@ -126,7 +126,7 @@ def _compare_labels(pair: Pair, ours: list[Any], theirs: list[Any]) -> None:
     if changed:
         moved = sorted(map(repr, ours)) == sorted(map(repr, theirs))
         text = f"{len(changed):,} of the classifier's {len(ours):,} labels {'have moved' if moved else 'differ'}: "
-        text += "; ".join(f"label {i} is {_name(x)} here and {_name(y)} there" for i, x, y in changed[:_MOST_SHOWN])
+        text += "; ".join(f"label {i} is {_name(x)} in A and {_name(y)} in B" for i, x, y in changed[:_MOST_SHOWN])
         pair.say("classifier.labels", (ours, theirs), Impact.BEHAVIOR, text)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from mdiff.diffing.judge.findings import Finding
 from mdiff.diffing.judge.hazards import Hazard
-from mdiff.diffing.judge.scalars import differing
+from mdiff.diffing.judge.scalars import differing, show
 from mdiff.diffing.normalise.steps import Edge, Net, Step
 from mdiff.diffing.rows.groups import Group
 from mdiff.diffing.rows.hops import encoding_change
@@ -116,7 +116,8 @@ def _settings(ours: _Settings, theirs: _Settings, unset: str, impact: Impact) ->
     a, b = ({key: value for own in side for key, value in (own or {}).items()} for side in (ours, theirs))
     for key in a | b:
         if a.get(key) != b.get(key):
-            yield differing(key, a.get(key, unset), b.get(key, unset), impact)
+            text = f"{key} is {show(a.get(key, 'not set'))} in A and {show(b.get(key, 'not set'))} in B"
+            yield differing(key, a.get(key, unset), b.get(key, unset), impact)._replace(text=text)
 
 
 def _reported(a: Node, b: Node) -> Iterator[Change]:

@@ -47,7 +47,7 @@ def encoding_change(ours: Encoding | None, theirs: Encoding | None) -> Change:
     return (
         change
         if ours and theirs
-        else change._replace(text=f"quantised {'here' if ours else 'there'} to {change.a or change.b}")
+        else change._replace(text=f"quantised {'in A' if ours else 'in B'} to {change.a or change.b}")
     )
 
 

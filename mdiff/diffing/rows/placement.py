@@ -88,7 +88,7 @@ def _pair_unused(groups: Groups, ours: list[Node], theirs: list[Node]) -> Iterat
     for x, y in (pair for sides in by_op.values() for pair in zip_longest(*sides)):
         group = groups.add([x] if x else [], [y] if y else [])
         if not (x and y):
-            text = f"only {'here' if x else 'there'}, and no output depends on it"
+            text = f"only {'in A' if x else 'in B'}, and no output depends on it"
             group.changes = [Change("step", x and x.op, y and y.op, Impact.NONE, text)]
         elif repr(x.attributes) != repr(y.attributes):
             group.changes = [differing("attributes", x.attributes, y.attributes, Impact.NONE)]

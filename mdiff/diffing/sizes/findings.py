@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from mdiff.diffing.judge.scalars import WHERE
 from mdiff.diffing.sizes.dims import Sizes
 from mdiff.diffing.sizes.survey import Look, Misfit, Survey
 from mdiff.graph import Node
 from mdiff.results.diff import Change, Impact, Row, Status
 
-WHERE = ("here", "there")
 MOST_NAMED = 8  # dimensions in a sentence
 
 
@@ -44,7 +44,7 @@ def add_misfit(rows: Rows, misfit: Misfit) -> None:
         text = f"this step fails {WHERE[side]} at {size}, where the other model works"
         text += f": its table ends after {table_length:,} positions" * bool(table_length)
     else:
-        text = f"the model claims to be dynamic {WHERE[side]}, but this step only works at {size}"
+        text = f"{'AB'[side]} claims to be dynamic, but this step only works at {size}"
     a, b = (None, size) if side else (size, None)
     add_change(
         rows.of(side, node), Change("size limit" if fails_at else "baked size", a, b, Impact.NONE, text, hazard=text)

@@ -63,7 +63,7 @@ def _sides(target: Target) -> Line:
     models = (target.comparison.a, *target.comparison.targets[:1])
     return join(
         (
-            [(f"“{side}” is ", "muted"), (name, ""), (f" ({words.amount(model.size, 'bytes')})", "muted")]
+            [(f"{side} is ", "muted"), (name, ""), (f" ({words.amount(model.size, 'bytes')})", "muted")]
             for side, name, model in zip(words.SIDES, target.names, models)
         ),
         (" and ", "muted"),

@@ -11,7 +11,7 @@ from mdiff.text import counted
 from mdiff.tui.draw.spans import GAP, Line, Span, join
 from mdiff.tui.state.levels import Level
 
-SIDES = ("here", "there")  # what sentences call A and B
+SIDES = "AB"
 CHANGED: Span = ("~", "accent")
 
 _SPELLED_OUT = 8  # values of a constant

@@ -18,7 +18,7 @@ from mdiff.results.diff import Change, Impact
 
 
 def of_ratios(ratios: Array, error_bound: float, harmful: Change, step: Step, seen: Observations) -> ChannelGain:
-    text = f"{harmful.field} is scaled per channel there{UNDONE}"
+    text = f"{harmful.field} is scaled per channel in B{UNDONE}"
     seen.rescalings.append(Rescaling(step, Change(f"{harmful.field}.scale", None, None, Impact.NONE, text), harmful))
     return ChannelGain(ratios, error_bound, (seen.rescalings[-1],))
 

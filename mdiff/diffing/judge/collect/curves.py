@@ -63,7 +63,9 @@ def _other_function(a: Curve, b: Curve, impact: Impact) -> Change:
     near = x[abs(x) <= 8]
     x = x if np.allclose(a(near), b(near), equal_nan=True) else near
     worst = x[np.nan_to_num(abs(a(x) - b(x)), nan=0).argmax(keepdims=True)]
-    return differing(f"{a.name or 'f'}({show(worst[0], 3)})", float(a(worst)[0]), float(b(worst)[0]))
+    at, ours, theirs = show(worst[0], 3), float(a(worst)[0]), float(b(worst)[0])
+    text = f"for an input of {at}, {a.name or 'this step'} gives {show(ours)} in A and {show(theirs)} in B"
+    return differing(f"{a.name or 'f'}({at})", ours, theirs)._replace(text=text)
 
 
 def _grid(a: Curve, b: Curve) -> Array:

@@ -55,7 +55,7 @@ def unmet(gain: Gain | None, kind: Kind = Kind.CONSTANT) -> list[Difference]:
     culprits = [origin for origin in gain.origins if _close(gain, Gain(origin.ratio, gain.error_bound))][-1:]
     if culprits:
         return [Difference(kind, culprits[0].harmful, culprits[0])]
-    combined = f"; the combined scale is {gain.value:.4g} times as large there"
+    combined = f"; the combined scale is {gain.value:.4g} times as large in B"
     culprits = [*(origin for origin in gain.origins[:-1] if not origin.one_sided), *gain.origins[-1:]]
     return [
         Difference(kind, origin.harmful._replace(text=origin.harmful.text + combined), origin) for origin in culprits
@@ -87,7 +87,7 @@ def of_ratio(
     what = (
         "has its sign flipped" if abs(ratio + 1) <= 2 * error_bound + NOISE else f"is {show(ratio, 6)} times as large"
     )
-    change = Change(f"{name}.scale", 1.0, float(f"{ratio:.6g}"), Impact.BEHAVIOR, f"{name} {what} there")
+    change = Change(f"{name}.scale", 1.0, float(f"{ratio:.6g}"), Impact.BEHAVIOR, f"{name} {what} in B")
     if at_run_time and abs(ratio - 2 ** round(log2(abs(ratio)))) <= 2 * error_bound * ratio:  # so it is a stand-in's
         text = "the result is not multiplied by the scale that its input was quantised with at run time"
         change = Change("run-time scale", None, None, Impact.BEHAVIOR, text)

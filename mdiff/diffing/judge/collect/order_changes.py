@@ -29,8 +29,8 @@ def misordered(found: Misorder) -> str:
     x, y = found.edges
     known = UNKNOWN_SHAPE not in (x.shape, y.shape)
     texts = (text for describe in _DESCRIPTIONS if known for text in describe(found))
-    shapes = f" ({show(x.shape)} here, {show(y.shape)} there)" if known and x.shape != y.shape else ""
-    return next(texts, f"the values are in another order there, and nothing undoes that{shapes}")
+    shapes = f" ({show(x.shape)} in A, {show(y.shape)} in B)" if known and x.shape != y.shape else ""
+    return next(texts, f"the values are in another order in B, and nothing undoes that{shapes}")
 
 
 def left_in_place(found: Misorder, constant: Shape) -> str:
@@ -40,7 +40,7 @@ def left_in_place(found: Misorder, constant: Shape) -> str:
     moved = trace_axes(found.layout, x.shape, y.shape) if UNKNOWN_SHAPE not in (x.shape, y.shape) else {}
     if len(varying) != 1 or moved.get(axis := varying[0], axis) == axis or not found.readers[0].is_elementwise:
         return misordered(found)
-    text = f"its constant is broadcast along another axis there: it has stayed on axis {axis}"
+    text = f"its constant is broadcast along another axis in B: it has stayed on axis {axis}"
     return f"{text}, although that axis of the input has moved to axis {moved[axis]}"
 
 
@@ -53,7 +53,7 @@ def _block_order(found: Misorder) -> Iterator[str]:
             moves = {mode: _block_move(op.kind, hop.previous, op.attrs["blocksize"], mode) for mode in _BLOCK_MODES}
             ours, theirs = ([mode for mode in moves if any(h.move == moves[mode] for h in side)] for side in hops)
             if ours and theirs and ours != theirs:
-                yield f"{op.kind} orders its channels as {ours[0]} here and as {theirs[0]} there"
+                yield f"{op.kind} orders its channels as {ours[0]} in A and as {theirs[0]} in B"
 
 
 def _block_move(kind: str, operand: Edge, size: int, mode: str) -> Layout | None:
@@ -68,23 +68,23 @@ def _within_one_axis(found: Misorder) -> Iterator[str]:
     for axis, size in enumerate(x.shape) if x.shape == y.shape else ():
         match along(found.layout, (x.shape, (axis,)), (y.shape, (axis,))):
             case ((), ((dims, (1, 0)),)) if 2 in dims:
-                yield f"axis {axis} is in another order there: {PAIRS_AND_HALVES}"
+                yield f"axis {axis} is in another order in B: {PAIRS_AND_HALVES}"
             case ((), ((dims, _),)):
-                yield f"the {size:,} entries of axis {axis} are shuffled there, in groups of {show(dims)}"
+                yield f"the {size:,} entries of axis {axis} are shuffled in B, in groups of {show(dims)}"
 
 
 def _transposed_operand(found: Misorder) -> Iterator[str]:
     x, rank = found.edges[0], len(found.edges[0].shape)
     swapped = transposition(x.shape, (*range(rank - 2), rank - 1, rank - 2)) if rank > 1 else IDENTITY
     if found.readers[0].kind == "MatMul" and swapped and found.layout == swapped:
-        yield f"the {('first', 'second')[found.position > 0]} operand of the matrix product is transposed there"
+        yield f"the {('first', 'second')[found.position > 0]} operand of the matrix product is transposed in B"
 
 
 def _own_transposes(found: Misorder) -> Iterator[str]:
     ours, theirs = (list(_perms(edge)) for edge in found.transposes or found.edges)
     here, there = [perm for perm in ours if perm not in theirs], [perm for perm in theirs if perm not in ours]
     if len(here) == len(there) == 1:
-        yield f"the axes are transposed by {show(here[0])} here and by {show(there[0])} there, and nothing undoes that"
+        yield f"the axes are transposed by {show(here[0])} in A and by {show(there[0])} in B, and nothing undoes that"
     elif len(here) + len(there) == 1:
         side = len(there)
         text = f"the axes are transposed by {show([*here, *there][0])} only {WHERE[side]}"
@@ -100,14 +100,14 @@ def _perms(edge: Edge) -> Iterator[tuple[int, ...]]:
 def _other_shape(found: Misorder) -> Iterator[str]:
     x, y = found.edges
     if found.layout == IDENTITY and squeezed(x.shape) != squeezed(y.shape):
-        yield f"a reshape before it differs: its input is {show(x.shape)} here and {show(y.shape)} there"
+        yield f"a reshape before it differs: its input is {show(x.shape)} in A and {show(y.shape)} in B"
 
 
 def _moved_axes(found: Misorder) -> Iterator[str]:
     moved = trace_axes(found.layout, *(edge.shape for edge in found.edges))
     if changed := {axis: target for axis, target in moved.items() if axis != target}:
-        text = f"axes {show([*changed])} of its input here are axes {show([*changed.values()])} there"
-        yield f"the values are in another order there, and nothing undoes that: {text}"
+        text = f"axes {show([*changed])} of its input in A are axes {show([*changed.values()])} in B"
+        yield f"the values are in another order in B, and nothing undoes that: {text}"
 
 
 _DESCRIPTIONS = (_block_order, _within_one_axis, _transposed_operand, _own_transposes, _other_shape, _moved_axes)

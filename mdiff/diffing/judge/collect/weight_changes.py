@@ -65,14 +65,14 @@ def _diagnosis(name: str, a: Tensor, b: Tensor, found: Measurement) -> tuple[Sym
     if count and found.flipped == count:
         return Symptom.FLIPPED, f"{count:,} values of {name} have their sign flipped{where}"
     if found.aa.any() != bool(found.bb):
-        return Symptom.ZEROED, f"{name} is all zeros {'here' if found.bb else 'there'}"
+        return Symptom.ZEROED, f"{name} is all zeros {'in A' if found.bb else 'in B'}"
     if is_shifted(found):
         shift = show(found.shift / found.size, 3)
         return Symptom.SHIFTED, f"{name} is shifted by {shift} on average, as by a wrong zero point or by rounding down"
     if _is_transposed(a, b):
-        return Symptom.TRANSPOSED, f"{name} is transposed there"
+        return Symptom.TRANSPOSED, f"{name} is transposed in B"
     if keeps_norm(found, a, b) and (order := permutation_of(a, b)):
-        return Symptom.PERMUTED, f"{name} has the same values in another order there: {order}"
+        return Symptom.PERMUTED, f"{name} has the same values in another order in B: {order}"
     figures = f"largest error {show(error.largest, 3)}, cosine {show(error.cosine, 4)}"
     extent = f"in {count + found.clipped:,} of {found.size:,} values" if count + found.clipped else "as a whole"
     text = f"{name} differs {extent}{where} ({figures})"
@@ -81,7 +81,7 @@ def _diagnosis(name: str, a: Tensor, b: Tensor, found: Measurement) -> tuple[Sym
 
 def scaled_by_channel(change: Change, ratios: Array) -> Change:
     low, high = (show(float(end), 3) for end in (ratios.min(), ratios.max()))
-    text = f"{change.field} is multiplied by a factor for each channel there, between {low} and {high}"
+    text = f"{change.field} is multiplied by a factor for each channel in B, between {low} and {high}"
     return change._replace(text=text, symptom=Symptom.SCALED) if change.symptom is Symptom.OTHER_VALUES else change
 
 
@@ -90,12 +90,12 @@ def listed(name: str, a: Tensor, b: Tensor) -> Change:
 
 
 def other_zero_point(name: str, a: Tensor, b: Tensor, found: Measurement) -> Change:
-    text = f"{name} has the same codes there, but another zero point (relative error {show(found.error.relative, 2)})"
+    text = f"{name} has the same codes in B, but another zero point (relative error {show(found.error.relative, 2)})"
     return Change(name, repr(a), repr(b), Impact.BEHAVIOR, text, found.error, symptom=Symptom.SHIFTED)
 
 
 def other_codes(name: str, tensor: Tensor) -> Change:
-    text = f"{name} has other {tensor.storage} values there, while other weights are identical: was it retrained?"
+    text = f"{name} has other {tensor.storage} values in B, while other weights are identical: was it retrained?"
     return Change(f"{name}.codes", None, None, Impact.UNKNOWN, text, symptom=Symptom.OTHER_VALUES)
 
 

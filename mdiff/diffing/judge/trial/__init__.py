@@ -178,7 +178,7 @@ class _Trial:
         self, sample: Sample, ours: Array, theirs: Array, position: int, error: float, ordinary: bool
     ) -> Trial:
         here, there = (show(values.flat[position].item(), 5) for values in (ours, theirs))
-        witness = f"for {self._inputs(sample, theirs.shape, position)}, a result is {here} here and {there} there"
+        witness = f"for {self._inputs(sample, theirs.shape, position)}, a result is {here} in A and {there} in B"
         return Trial(
             Agreement.DIFFERENT, error, witness=witness, hazard="" if ordinary else f"only at an extreme: {witness}"
         )
