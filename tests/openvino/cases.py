@@ -171,6 +171,9 @@ for mode in ("constant", "edge", "reflect"):
 case("Pad", x(3, 4), ints([1, -1]), ints([0, 1]), opset=12, pad_mode="constant")
 case("Gather", x(3, 4), given([[0, -1], [2, 1]]), ints(1), opset=8, batch_dims=0)
 case("Gather", x(2, 4, 2), given([[0, 3, 1], [2, 1, 1]]), ints(1), opset=8, batch_dims=1)
+case("Gather", x(2, 3, 4, 2), given([[0, 3, 1], [2, 1, 1]]), ints(2), opset=8, batch_dims=1)
+case("SpaceToBatch", x(2, 3, 5, 4), ints([1, 1, 2, 3]), ints([0, 0, 1, 0]), ints([0, 0, 2, 2]), opset=2)
+case("BatchToSpace", x(12, 2, 3, 2), ints([1, 1, 2, 3]), ints([0, 0, 1, 0]), ints([0, 0, 0, 2]), opset=2)
 case("GatherElements", x(2, 4), given([[0, 3], [2, 1]]), opset=6, axis=1)
 case("GatherND", x(2, 4, 2), given([[3], [1]]), opset=8, batch_dims=1)
 case(

@@ -55,7 +55,7 @@ class Storage:
 
 
 class Call(call.Call):
-    misfits = (*call.MISFITS, AttributeError)
+    malformed = (*call.MALFORMED, AttributeError)
 
     def __init__(
         self,
@@ -152,15 +152,10 @@ class Call(call.Call):
         size = self.shape(x)[dim]
         if isinstance(size, int):
             return size
-        return self.note(self.op("Gather", self.op("Shape", x), self.builder.ints(dim)), "int64", ())
+        return self.note(self.length(x, dim), "int64", ())
 
     def sizes(self, x: str, start: int = 0, end: int | None = None) -> list[Size]:
         return [self.size(x, axis) for axis in range(self.rank(x))[start:end]]
-
-    def static(self, size: Dim) -> int:
-        if not isinstance(size, int):
-            raise Untranslatable
-        return size
 
     def calc(self, kind: str, *sizes: Size) -> Size:
         """Arithmetic on sizes, done at once where they are known."""
@@ -198,12 +193,6 @@ class Call(call.Call):
     def expand(self, x: str, sizes: Sequence[Size]) -> str:
         return self.op("Expand", x, self.vector(sizes))
 
-    def permute(self, x: str, order: Sequence[int]) -> str:
-        return x if list(order) == sorted(order) else self.transpose(x, *order)
-
-    def unpermute(self, x: str, order: Sequence[int]) -> str:
-        return self.permute(x, np.argsort(order).tolist())
-
     def part(self, x: str, axis: int, start: Size, end: Size, step: Size = 1) -> str:
         return self.op("Slice", x, *(self.vector([size]) for size in (start, end, axis, step)))
 
@@ -220,13 +209,12 @@ def _is_tensor(x: object) -> bool:
 
 
 def _number(number: float, dtype: str) -> Any:
-    with np.errstate(all="ignore"):
-        values = np.asarray(number + 0)
-        if dtype in dtypes.FLOATS and dtype not in dtypes.NATIVE:
-            import ml_dtypes
+    values = np.asarray(number + 0)
+    if dtype in dtypes.FLOATS and dtype not in dtypes.NATIVE:
+        import ml_dtypes
 
-            values = values.astype(getattr(ml_dtypes, dtype))
-        return values.astype(dtypes.holder(dtype))
+        values = values.astype(getattr(ml_dtypes, dtype))
+    return values.astype(dtypes.holder(dtype))
 
 
 def _joined(a: str, b: str) -> str:

@@ -58,7 +58,7 @@ def find(name: str) -> Operator | None:
     op, _, overload = rest.partition(".")
     for spelling in (op, op.removesuffix("_"), op.replace("__i", "__"), op.removesuffix("_copy")):
         if (full := f"{space}.{spelling}.{overload or 'default'}") in entries():
-            return _parse(full, *entries()[full])
+            return parse(full, *entries()[full])
     return None
 
 
@@ -85,7 +85,7 @@ def entries() -> dict[str, tuple[str, Callable[..., Results]]]:
     return found
 
 
-def _parse(name: str, signature: str, function: Callable[..., Results]) -> Operator:
+def parse(name: str, signature: str, function: Callable[..., Results]) -> Operator:
     found = re.findall(r"(~?)(\w+)(?:=([^,]+))?", signature)
     defaults = {parameter: literal_eval(default) for _, parameter, default in found if default}
     passed = tuple(parameter for idle, parameter, _ in found if not idle)

@@ -33,9 +33,7 @@ def written_through(view: Operator, output: int, outputs: int) -> Operator:
 
     function = (view.name.startswith("aten.") and _INVERSES.get(view.stem)) or scattering.through(part)
     first, *rest = view.passed
-    return Operator(
-        f"aten.{view.stem}_scatter.default", view.parameters, view.defaults, (first, "src", *rest), function
-    )
+    return view._replace(name=f"aten.{view.stem}_scatter.default", passed=(first, "src", *rest), function=function)
 
 
 def _unpermuted(c: Call, x: str, source: str, dims: Sequence[int]) -> str:

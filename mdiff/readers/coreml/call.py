@@ -9,13 +9,13 @@ from mdiff.graph import Builder, Dim, Tensor, Untranslatable, Value
 from mdiff.readers.kit import call
 from mdiff.readers.kit.inference import is_setting
 
-MISFITS = (*call.MISFITS, AttributeError)  # a setting may be a number where a mode is expected
+MALFORMED = (*call.MALFORMED, AttributeError)  # a setting may be a number where a mode is expected
 
 
 class Call(call.Call):
     """Hands out arguments as tensors or as settings, and remembers which way each one went."""
 
-    misfits = MISFITS
+    malformed = MALFORMED
 
     def __init__(
         self,
@@ -113,13 +113,7 @@ class Call(call.Call):
         return len(self.shape(key))
 
     def size(self, axis: int, key: str = "x") -> int:
-        size = self.shape(key)[axis]
-        if not isinstance(size, int):
-            raise Untranslatable
-        return size
-
-    def slice(self, name: str, axis: int, start: int, end: int) -> str:
-        return self.op("Slice", name, *(self.builder.ints([number]) for number in (start, end, axis)))
+        return self.static(self.shape(key)[axis])
 
 
 Translation = Callable[[Call], call.Results]

@@ -10,7 +10,7 @@ import orjson
 
 from mdiff import textfile
 from mdiff.errors import MdiffError
-from mdiff.readers.coreml.call import MISFITS
+from mdiff.readers.coreml.call import MALFORMED
 from mdiff.readers.coreml.mil.blobs import Folder, inside
 from mdiff.readers.kit import zips
 
@@ -44,7 +44,7 @@ def _in_folder(folder: Folder) -> Folder:
         try:
             listing = orjson.loads(textfile.decode_text(manifest.read_bytes()))
             location = "Data/" + listing["itemInfoEntries"][listing["rootModelIdentifier"]]["path"]
-        except MISFITS:
+        except MALFORMED:
             raise MdiffError("Manifest.json is corrupt or names no model") from None
         if not inside(folder, location).is_file():
             raise MdiffError(f"the package lacks {location!r}, which its manifest names")
@@ -55,9 +55,7 @@ def _in_folder(folder: Folder) -> Folder:
     if (folder / "model.espresso.net").is_file():
         raise MdiffError(ESPRESSO)
     if (folder / "model0").is_dir():
-        raise MdiffError(
-            "a compiled pipeline; pass the model it was compiled from, or one stage's folder (model0, ...)"
-        )
+        raise MdiffError("a compiled pipeline; pass the model it was compiled from, or one stage's folder, as model0")
     raise MdiffError("a folder, but neither an .mlpackage nor an .mlmodelc with a model.mil in it")
 
 
@@ -68,9 +66,8 @@ def _in_zip(archive: zipfile.ZipFile) -> Folder:
     if len(models) > 1:
         raise MdiffError(f"the zip holds {len(models)} models; unpack it and pass one of them")
     if not models:
-        raise MdiffError(
-            ESPRESSO if any(name.name == "model.espresso.net" for name in names) else "no model in the zip"
-        )
+        is_espresso = any(name.name == "model.espresso.net" for name in names)
+        raise MdiffError(ESPRESSO if is_espresso else "no model in the zip")
     found = zipfile.Path(archive, str(models[0]))
     if not found.is_file():
         raise MdiffError("the zip's file names are malformed; unpack it and pass the model")

@@ -1,6 +1,6 @@
 """What a model says about its inputs, outputs and itself, whether in a protobuf, in MIL text or in metadata.json."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,9 +29,8 @@ class Feature:
         bounds = self.ranges or [(min(sizes), max(sizes)) for sizes in zip(*self.choices)]
         if len({len(shape) for shape in self.choices}) > 1:
             return Value(self.value.dtype)
-        return self.value._replace(
-            shape=tuple(low if low == high else None for low, high in bounds) or self.value.shape
-        )
+        shape = tuple(low if low == high else None for low, high in bounds)
+        return self.value._replace(shape=shape or self.value.shape)
 
 
 def from_protobuf(message: Any) -> Feature:
@@ -60,24 +59,14 @@ def _image(name: str, image: Any) -> Feature:
     return feature
 
 
-def from_mil(attributes: Mapping[str, Any]) -> list[Feature]:
+def from_mil(attributes: Mapping[str, Any]) -> Iterator[Feature]:
     """The flexible inputs that the compiler notes on a function."""
     notes = dict(attributes.get("FlexibleShapeInformation", ()))
-    return [
-        Feature(
-            name,
-            Value("", tuple(map(int, default))),
-            [(int(low), int(high)) for low, high in notes.get("RangeDims", {}).get(name, ())],
-            [
-                *{
-                    tuple(map(int, shapes[name]))
-                    for shapes in notes.get("EnumeratedShapes", {}).values()
-                    if name in shapes
-                }
-            ],
-        )
-        for name, default in notes.get("DefaultShapes", {}).items()
-    ]
+    for name, default in notes.get("DefaultShapes", {}).items():
+        ranges = [(int(low), int(high)) for low, high in notes.get("RangeDims", {}).get(name, ())]
+        listed = (shapes[name] for shapes in notes.get("EnumeratedShapes", {}).values() if name in shapes)
+        choices = {tuple(map(int, shape)) for shape in listed}
+        yield Feature(name, Value("", tuple(map(int, default))), ranges, sorted(choices))
 
 
 def from_json(schema: Mapping[str, Any]) -> Feature:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Node, Port
 from mdiff.graph.joining import Joiner
 from mdiff.readers.coreml import interface, parameters
+from mdiff.readers.kit.naming import resolve
 
 
 def single_node(kind: str, spec: Any, outer: Builder) -> Graph:
@@ -31,23 +31,17 @@ def join(description: Any, stages: Iterable[tuple[str, Graph]]) -> Graph:
         for port in stage.inputs:
             if source := unread.pop(port.name, None):  # the stage knows its input best
                 source.value = port.value
-        fed = {port.tensor: _feature(features, port.name, f"the stage {name!r}") for port in stage.inputs}
+        fed = {port.tensor: resolve(features, port.name, f"the stage {name!r}") for port in stage.inputs}
         added = joiner.add(stage, f"{name}.{position}", fed)
         for node in added.walk():
             node.scope = f"{name}/{node.scope}".rstrip("/")
         for port in added.outputs:
             features[port.name] = port
             unread.pop(port.name, None)
-    graph.outputs = [_feature(features, feature.name, "an output") for feature in description.output]
+    graph.outputs = [resolve(features, feature.name, "an output") for feature in description.output]
     return graph
 
 
 def _ports(descriptions: Any) -> list[Port]:
     features = map(interface.from_protobuf, descriptions)
     return [Port(feature.name, feature.name, feature.flexible_value) for feature in features]
-
-
-def _feature(features: dict[str, Port], name: str, reader: str) -> Port:
-    if name not in features:
-        raise MdiffError(f"{reader} reads {name!r}, which nothing before it defines")
-    return features[name]

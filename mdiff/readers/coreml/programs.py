@@ -9,7 +9,7 @@ from mdiff.errors import MdiffError
 from mdiff.graph import Graph, Model, Node, Op, dtypes
 from mdiff.graph.vocabulary import DEFAULTS
 from mdiff.readers.coreml import interface
-from mdiff.readers.coreml.call import MISFITS
+from mdiff.readers.coreml.call import MALFORMED
 from mdiff.readers.coreml.interface import Feature
 from mdiff.readers.coreml.mil.blobs import Blobs, Folder
 from mdiff.readers.coreml.mil.program import Program
@@ -27,7 +27,7 @@ def fill_from_text(model: Model, source: str, blobs: Blobs, folder: Folder) -> N
     def features(name: str) -> Iterable[Feature]:
         try:
             flexible = {feature.name: feature for feature in interface.from_mil(program.functions[name].attributes)}
-        except MISFITS:
+        except MALFORMED:
             raise MdiffError(f"the flexible shapes of {name!r} are malformed") from None
         listed = {feature.name: feature for feature in declared.get(name, declared.get("", []))}
         for feature in flexible.values():
@@ -81,6 +81,6 @@ def _read_metadata(model: Model, path: Folder) -> tuple[str, dict[str, list[Feat
             name: [*map(interface.from_json, section.get("inputSchema", []) + section.get("outputSchema", []))]
             for name, section in sections.items()
         }
-    except MISFITS:
+    except MALFORMED:
         model.unread.append("metadata.json is not the compiler's, or is corrupt, so the model's metadata was not read.")
         return "", {}

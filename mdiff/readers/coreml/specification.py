@@ -59,10 +59,8 @@ def _optional_inputs(description: Any) -> Iterator[tuple[str, float]]:
         for feature in function.input:
             if feature.type.isOptional:
                 array = feature.type.multiArrayType
-                yield (
-                    prefix + feature.name,
-                    getattr(array, array.WhichOneof("defaultOptionalValue") or "intDefaultValue"),
-                )
+                field = array.WhichOneof("defaultOptionalValue") or "intDefaultValue"
+                yield prefix + feature.name, getattr(array, field)
 
 
 def _graph(spec: Any, file: Path | None, blobs: Blobs, root: Builder) -> Graph:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mdiff.graph import UNSTATED, Absent, Builder, Encoding, Inline, Node, Op, Shape, dtypes
-from mdiff.readers.kit import call
+from mdiff.graph import UNSTATED, Absent, Builder, Dim, Encoding, Node, Op, Shape, Untranslatable
 from mdiff.readers.kit.call import Results
+from mdiff.readers.kit.positional import PositionalCall
 from mdiff.readers.kit.quantisation import Quantisation
 
 NOT_IN_DUMP = "a DLC dump holds no weight values"
@@ -18,10 +18,11 @@ Translation = Callable[["Call"], Results]
 Encodings = Mapping[str, Sequence[Encoding]]
 
 
-class Call(call.Call):
+class Call(PositionalCall):
     def __init__(self, builder: Builder, node: Node, encodings: Encodings) -> None:
         super().__init__(builder, node.attributes)
         self.node, self.ints, self._encodings = node, builder.ints, encodings
+        self.count = len(node.inputs)
 
     def finish(self, results: list[str]) -> list[str]:
         return [
@@ -60,31 +61,32 @@ class Call(call.Call):
         return codes[self.get(key)] if self.node.attributes.get(key) in codes else UNSTATED
 
     def __getitem__(self, position: int) -> str:
-        """An input, as real numbers."""
+
         name = self.node.inputs[position]
         return self._quantisation(name).dequantize(self.builder, name) if name in self._encodings else name
 
-    def inputs(self, start: int = 0) -> list[str]:
-        return [self[position] for position in range(start, len(self.node.inputs))]
+    def stated_shape(self, position: int) -> tuple[Dim, ...] | None:
+        return self.builder.value(self.node.inputs[position]).shape
 
     def is_shaped(self, position: int) -> bool:
-        return self.builder.value(self.node.inputs[position]).shape is not None
-
-    def shape(self, position: int) -> Shape:
-        return self._shape(self.node.inputs[position])
+        return self.stated_shape(position) is not None
 
     def result_shape(self, position: int = 0) -> Shape:
-        return self._shape(self.node.outputs[position])
+        if (shape := self.builder.value(self.node.outputs[position]).shape) is None:
+            raise Untranslatable
+        return tuple(map(self.static, shape))
+
+    @property
+    def dtype(self) -> str:
+        return self.real_dtype(self.node.outputs[0])
 
     def real_dtype(self, name: str) -> str:
         return "float32" if name in self._encodings else self.builder.value(name).dtype or "float32"
 
-    def number(self, value: float | str) -> str:
-        dtype = self.real_dtype(self.node.outputs[0])
+    def number(self, value: float | str, dtype: str = "") -> str:
         if value == UNSTATED:
-            return self.builder.constant(Absent(dtype, (), NOT_IN_DUMP))
-        with np.errstate(over="ignore"):
-            return self.builder.constant(Inline(np.array(float(value), dtypes.holder(dtype)), dtype))
+            return self.builder.constant(Absent(self.dtype, (), NOT_IN_DUMP))
+        return super().number(float(value), dtype)
 
     def cast_to_result(self, x: str, position: int = 0) -> str:
         return self.cast(x, self.real_dtype(self.node.outputs[position]))
@@ -92,9 +94,6 @@ class Call(call.Call):
     def weight(self, position: int, *perm: int) -> str:
         """A weight in the vocabulary's order of axes. Old dumps give it no shape, so there is nothing to order."""
         return self.transpose(self[position], *perm) if self.is_shaped(position) else self[position]
-
-    def _shape(self, name: str) -> Shape:
-        return tuple(map(int, self.builder.value(name).shape))  # type: ignore[arg-type]
 
     def _quantisation(self, name: str) -> Quantisation:
         encodings = self._encodings[name]

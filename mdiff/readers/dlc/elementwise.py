@@ -2,6 +2,7 @@
 
 from mdiff.readers.dlc.call import Call, Translation
 from mdiff.readers.kit.call import Results
+from mdiff.readers.kit.positional import renamed
 
 RENAMED = {
     **{kind: kind for kind in ("Abs", "Add", "And", "Asin", "Atan", "Ceil", "Cos", "Equal", "Exp", "Floor", "Greater")},
@@ -33,26 +34,22 @@ CODES = {
 NAMING = ("neuron_type", "eltwise_type")
 
 
-def _renamed(kind: str) -> Translation:
-    return lambda c: c.op(kind, *c.inputs())
-
-
 def _hard_swish(c: Call) -> Results:
     c.ignore("alpha", "beta")  # the converter repeats the op's fixed slope and shift
     return c.op("HardSwish", c[0])
 
 
 OPERATIONS: dict[str, Translation] = {
-    **{name: _renamed(kind) for name, kind in RENAMED.items()},
+    **{name: renamed(kind) for name, kind in RENAMED.items()},
     "Elu": lambda c: c.op("Elu", c[0], alpha=c.real("alpha")),
     "FloorDiv": lambda c: c.op("Floor", c.op("Div", c[0], c[1])),
     "Gelu": lambda c: c.op("Gelu", c[0], approximate=c.get("approximate")),
     "HardSigmoid": lambda c: c.op("HardSigmoid", c[0], alpha=c.real("alpha"), beta=c.real("beta")),
     "HardSwish": _hard_swish,
-    "NotEqual": lambda c: c.op("Not", c.op("Equal", c[0], c[1])),
+    "NotEqual": lambda c: c.not_equal(c[0], c[1]),
     "Relu6": lambda c: c.op("Clip", c[0], c.number(0), c.number(6)),
     "ReluMinMax": lambda c: c.op("Clip", c[0], c.number(c.get("min_value")), c.number(c.get("max_value"))),
-    "Rsqrt": lambda c: c.op("Reciprocal", c.op("Sqrt", c[0])),
+    "Rsqrt": lambda c: c.rsqrt(c[0]),
     "SquaredDifference": lambda c: c.square(c.op("Sub", c[0], c[1])),
 }
 

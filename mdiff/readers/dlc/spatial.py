@@ -5,17 +5,13 @@ from typing import Any
 
 from mdiff.graph import UNSTATED, Untranslatable
 from mdiff.readers.dlc.call import Call, Translation
-from mdiff.readers.kit.call import Results
+from mdiff.readers.kit.positional import on_channels_last
 
 POOLS = {"PoolMax2d": "MaxPool", "PoolMax3d": "MaxPool", "PoolAvg2d": "AveragePool", "PoolAvg3d": "AveragePool"}
 
 
-def _channels_first(step: Callable[[Call, str], str]) -> Translation:
-    def translate(c: Call) -> Results:
-        rank = len(c.result_shape())
-        return c.channels_last(step(c, c.channels_first(c[0], rank)), rank)
-
-    return translate
+def _on_image(step: Callable[[Call, str], str]) -> Translation:
+    return lambda c: on_channels_last(step, rank=len(c.result_shape()))(c)
 
 
 def _window(c: Call) -> dict[str, Any]:
@@ -25,20 +21,20 @@ def _window(c: Call) -> dict[str, Any]:
 
 
 def _filter(c: Call) -> dict[str, Any]:
-    kernel = c.shape(1)[:-2] if c.is_shaped(1) else UNSTATED
+    kernel = c.sizes(1)[:-2] if c.is_shaped(1) else UNSTATED
     return {"kernel_shape": kernel, "dilations": c.integers("dilation"), **_window(c)}
 
 
 def _conv(c: Call, x: str) -> str:
     count = len(c.result_shape()) - 2
-    group = c.shape(0)[-1] if c.node.op.startswith("DepthWise") else c.integer("group")
+    group = c.sizes(0)[-1] if c.node.op.startswith("DepthWise") else c.integer("group")
     return c.op("Conv", x, c.weight(1, count + 1, count, *range(count)), *c.inputs(2), group=group, **_filter(c))
 
 
 def _transpose_conv(c: Call, x: str) -> str:
     count, group = len(c.result_shape()) - 2, c.integer("group")
     if group not in (1, UNSTATED) and c.is_shaped(1):  # from (..., in / group, out) to (in, out / group, ...)
-        *kernel, per_group, outputs = c.shape(1)
+        *kernel, per_group, outputs = c.sizes(1)
         split = c.reshape(c[1], (*kernel, per_group, int(group), outputs // int(group)))
         moved = c.transpose(split, count + 1, count, count + 2, *range(count))
         weight = c.reshape(moved, (-1, outputs // int(group), *kernel))
@@ -61,7 +57,7 @@ def _ceil_mode(c: Call, attrs: dict[str, Any]) -> int | str:
     c.ignore("rounding_mode")
     kernel, strides, pads = attrs["kernel_shape"], attrs["strides"], attrs["pads"]
     if UNSTATED not in (kernel, strides, pads):
-        for axis, (before, after) in enumerate(zip(c.shape(0)[1:-1], c.result_shape()[1:-1])):
+        for axis, (before, after) in enumerate(zip(c.sizes(0)[1:-1], c.result_shape()[1:-1])):
             steps, left = divmod(before + pads[axis] + pads[axis + len(kernel)] - kernel[axis], strides[axis])
             if left:
                 return int(after > steps + 1)
@@ -94,7 +90,7 @@ def _blocks(kind: str, **attrs: str) -> Translation:
         (size,) = set(c.need("block_size"))
         return c.op(kind, x, blocksize=size, **attrs)
 
-    return _channels_first(step)
+    return _on_image(step)
 
 
 def _instance_norm(c: Call, x: str) -> str:
@@ -108,12 +104,12 @@ def _group_norm(c: Call, x: str) -> str:
 
 
 TRANSLATIONS: dict[str, Translation] = {
-    **dict.fromkeys(("Conv1d", "Conv2d", "Conv3d", "DepthWiseConv1d", "DepthWiseConv2d"), _channels_first(_conv)),
-    **dict.fromkeys(("TransposeConv1d", "TransposeConv2d", "TransposeConv3d"), _channels_first(_transpose_conv)),
-    **dict.fromkeys(("Pool", "Pool3d", *POOLS), _channels_first(_pool)),
-    **dict.fromkeys(("Resize", "ResizeBilinear", "ResizeNearestNeighbor"), _channels_first(_resize)),
+    **dict.fromkeys(("Conv1d", "Conv2d", "Conv3d", "DepthWiseConv1d", "DepthWiseConv2d"), _on_image(_conv)),
+    **dict.fromkeys(("TransposeConv1d", "TransposeConv2d", "TransposeConv3d"), _on_image(_transpose_conv)),
+    **dict.fromkeys(("Pool", "Pool3d", *POOLS), _on_image(_pool)),
+    **dict.fromkeys(("Resize", "ResizeBilinear", "ResizeNearestNeighbor"), _on_image(_resize)),
     "DepthToSpace": _blocks("DepthToSpace", mode=UNSTATED),
-    "GroupNorm": _channels_first(_group_norm),
-    "InstanceNorm": _channels_first(_instance_norm),
+    "GroupNorm": _on_image(_group_norm),
+    "InstanceNorm": _on_image(_instance_norm),
     "SpaceToDepth": _blocks("SpaceToDepth"),
 }

@@ -10,25 +10,21 @@ from mdiff.readers.kit.idioms import END
 REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare")
 
 
-def _with_bias(c: Call, x: str) -> str:
-    return c.op("Add", x, c[2]) if len(c.node.inputs) > 2 else x
-
-
 def _fully_connected(c: Call) -> Results:
     x, (*batch, _) = c[0], c.result_shape()
     c.ignore("keep_dims")  # the output's shape says the same
-    if c.is_shaped(0) and list(c.shape(0)[:-1]) != batch:
-        x = c.reshape(x, (*batch, prod(c.shape(0)) // prod(batch)))
-    return _with_bias(c, c.op("MatMul", x, c.weight(1, 1, 0)))
+    if c.is_shaped(0) and list(c.sizes(0)[:-1]) != batch:
+        x = c.reshape(x, (*batch, prod(c.sizes(0)) // prod(batch)))
+    return c.add(c.op("MatMul", x, c.weight(1, 1, 0)), c.optional(2))
 
 
 def _matmul(c: Call) -> Results:
     def operand(position: int) -> str:
         if not c.get(f"transpose_in{position}", 0) or not c.is_shaped(position):
             return c[position]
-        return c.swap_last_axes(c[position], len(c.shape(position)))
+        return c.swap_last_axes(c[position], c.rank(position))
 
-    return _with_bias(c, c.op("MatMul", operand(0), operand(1)))
+    return c.add(c.op("MatMul", operand(0), operand(1)), c.optional(2))
 
 
 def _first_of_last_axes(c: Call) -> int | str:
@@ -45,7 +41,9 @@ def _layer_norm(c: Call) -> Results:
 
 
 def _rms_norm(c: Call) -> Results:
-    return _with_bias(c, c.op("RMSNormalization", c[0], c[1], axis=_first_of_last_axes(c), epsilon=c.real("epsilon")))
+    return c.add(
+        c.op("RMSNormalization", c[0], c[1], axis=_first_of_last_axes(c), epsilon=c.real("epsilon")), c.optional(2)
+    )
 
 
 def _l2_norm(c: Call) -> Results:
@@ -60,9 +58,10 @@ def _softmax(c: Call) -> Results:
 
 
 def _reduce(c: Call) -> Results:
-    kind = REDUCTIONS[REDUCTIONS.index(c.get("reduce_type", c.node.op))]
+    if (kind := c.get("reduce_type", c.node.op)) not in REDUCTIONS:
+        raise Untranslatable
     c.ignore("keep_dims")
-    return c.op(kind, c[0], c.ints(c.need("axes")), keepdims=int(len(c.shape(0)) == len(c.result_shape())))
+    return c.op(kind, c[0], c.ints(c.need("axes")), keepdims=int(c.rank() == len(c.result_shape())))
 
 
 def _extreme(kind: str) -> Translation:
@@ -97,15 +96,15 @@ def _pack(c: Call) -> Results:
 
 def _strided_slice(c: Call) -> Results:
     ranges, cuts = c.need("ranges"), []
-    for axis, size in enumerate(c.shape(0)):
+    for axis, size in enumerate(c.sizes(0)):
         begin, end, stride = ranges[3 * axis : 3 * axis + 3]
         if c.get("begin_mask", 0) >> axis & 1:
             begin = 0 if stride > 0 else size - 1
         if c.get("end_mask", 0) >> axis & 1 or (stride < 0 and end < 0):
             end = size if stride > 0 else -END
         if (begin, end, stride) != (0, size, 1):
-            cuts.append((begin, end, axis, stride))
-    x = c.op("Slice", c[0], *map(c.ints, zip(*cuts))) if cuts else c[0]
+            cuts.append((axis, begin, end, stride))
+    x = c.slice(c[0], *cuts)
     return c.reshape(x, c.result_shape()) if c.get("shrink_axes", 0) | c.get("new_axes_mask", 0) else x
 
 
@@ -130,7 +129,7 @@ def _cumulative_sum(c: Call) -> Results:
 
 def _convert(c: Call) -> Results:
     c.ignore("to_type")
-    return c[0] if c.real_dtype(c.node.inputs[0]) == c.real_dtype(c.node.outputs[0]) else c.cast_to_result(c[0])
+    return c[0] if c.real_dtype(c.node.inputs[0]) == c.dtype else c.cast_to_result(c[0])
 
 
 TRANSLATIONS: dict[str, Translation] = {
@@ -140,7 +139,7 @@ TRANSLATIONS: dict[str, Translation] = {
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
     "Argmax": _extreme("ArgMax"),
     "Argmin": _extreme("ArgMin"),
-    "Batchnorm": lambda c: _with_bias(c, c.op("Mul", c[0], c[1])),
+    "Batchnorm": lambda c: c.add(c.op("Mul", c[0], c[1]), c.optional(2)),
     "ChannelShuffle": _channel_shuffle,
     "Concat": lambda c: c.op("Concat", *c.inputs(), axis=c.integer("axis")),
     "CumulativeSum": _cumulative_sum,

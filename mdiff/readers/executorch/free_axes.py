@@ -24,9 +24,8 @@ _MOST_AXES = 64  # past that many, all count as free
 def settle_input_shapes(graph: Graph, bounds: Sequence[Shape]) -> None:
     """`bounds` are the largest shapes of the first inputs."""
     ports = graph.inputs[: len(bounds)]
-    axes = [
-        (at, axis) for at, port in enumerate(ports) for axis, size in enumerate(port.value.shape or ()) if size is None
-    ]
+    shapes = [port.value.shape or () for port in ports]
+    axes = [(at, axis) for at, shape in enumerate(shapes) for axis, size in enumerate(shape) if size is None]
     free: dict[Axis, Dim] = dict.fromkeys(axes)
     if len(axes) <= _MOST_AXES:
         free = {axis: None for axis in axes if _can_shrink(graph, bounds, [axis])}
@@ -50,47 +49,45 @@ def _can_shrink(graph: Graph, bounds: Sequence[Shape], axes: Collection[Axis]) -
     return any(_fits(graph, bounds, axes, size) for size in {largest // 2, largest - 1} if size > (largest > 2))
 
 
-def _fits(graph: Graph, bounds: Sequence[Shape], axes: Collection[Axis], size: int = 0) -> bool:
-    known: dict[str, Tensor | _Flowing] = dict(graph.constants)
+def _fits(graph: Graph, bounds: Sequence[Shape], axes: Collection[Axis], size: int) -> bool:
+    known: dict[str, Tensor | _Activation] = dict(graph.constants)
     for at, port in enumerate(graph.inputs):
-        largest = (
-            bounds[at] if at < len(bounds) else tuple(n if isinstance(n, int) else 1 for n in port.value.shape or ())
-        )
+        stated = tuple(n if isinstance(n, int) else 1 for n in port.value.shape or ())
+        largest = bounds[at] if at < len(bounds) else stated
         shape = tuple(size if (at, axis) in axes else n for axis, n in enumerate(largest))
-        known[port.tensor] = _Flowing(port.value.dtype, shape)
+        known[port.tensor] = _Activation(port.value.dtype, shape)
     return all(_infer(op, known) for op in graph.ops())
 
 
-class _Flowing:
+class _Activation:
     """A tensor of which only the type and the shape are known."""
 
     def __init__(self, dtype: str, shape: Shape) -> None:
         self.dtype, self.shape = dtype, shape
 
 
-def _infer(op: Op, known: dict[str, Tensor | _Flowing]) -> bool:
+def _infer(op: Op, known: dict[str, Tensor | _Activation]) -> bool:
     """Note the op's results, with their values where they may be sizes. False if its operands do not fit."""
-    operands = [known.get(name, _Flowing("", UNKNOWN_SHAPE)) if name else None for name in op.inputs]
+    operands = [known.get(name, _Activation("", UNKNOWN_SHAPE)) if name else None for name in op.inputs]
     call = Call(op.kind, operands, op.attrs, len(op.outputs))
     if not is_well_formed(op):
         return True
     fits = infer(call) and _channels_fit(call)
-    known.update(zip(op.outputs, map(_Flowing, call.dtypes, call.shapes)))
+    known.update(zip(op.outputs, map(_Activation, call.dtypes, call.shapes)))
     given = [operand for operand in operands if isinstance(operand, Tensor) and is_setting(operand)]
+    is_small = UNKNOWN_SHAPE not in call.shapes and all(size_of(shape) <= MAX_SETTING for shape in call.shapes)
     try:
         if op.kind == "Shape":
             sizes = call.shape_of(0)[op.attrs["start"] : op.attrs.get("end")]
             known[op.outputs[0]] = Inline(np.array(sizes, np.int64))
-        elif (
-            len(given) == len(operands) and UNKNOWN_SHAPE not in call.shapes and size_of(call.shapes[0]) <= MAX_SETTING
-        ):
+        elif len(given) == len(operands) and is_small:
             known.update(zip(op.outputs, map(Inline, evaluate(call, [tensor.array() for tensor in given]))))
     except Unknown:
         pass
     return fits
 
 
-def _channels_fit(call: Call[Tensor | _Flowing]) -> bool:
+def _channels_fit(call: Call[Tensor | _Activation]) -> bool:
     """The shape of a convolution's result does not depend on them."""
     if call.kind not in ("Conv", "ConvTranspose") or UNKNOWN_SHAPE in (call[0].shape, call[1].shape, *call.shapes):
         return True

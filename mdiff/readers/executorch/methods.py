@@ -9,11 +9,10 @@ from mdiff.readers.executorch.delegates import Delegates
 from mdiff.readers.executorch.flatbuffer import Table
 from mdiff.readers.executorch.free_axes import settle_input_shapes
 from mdiff.readers.executorch.program import Program
-from mdiff.readers.executorch.values import Values
+from mdiff.readers.executorch.values import Values, stored_name
 from mdiff.readers.kit.files import MAX_NESTING
 
 _STACKS = "executorch_prim::et_copy_index"  # writes one iteration's result into its row
-_TANGLED = "its jumps are neither a branch nor a loop"
 
 
 class Method:
@@ -32,7 +31,7 @@ class Method:
             values.write(index, name := values.declare(f"input{inputs.index(index)}", values.stated(index)))
             graph.inputs.append(Port(name, name, values.stated(index)))
         for index, table in enumerate(values.tables):  # buffers come before the inputs, and their views after
-            is_buffer = index < min(inputs, default=0) or table.get("buffer") or (table.get("extra") or {}).get("name")
+            is_buffer = index < min(inputs, default=0) or table.get("buffer") or stored_name(table)
             if is_buffer and values.extent(index) and not values.holder(index):
                 values.add_state(index)
         self._run(values, range(len(self._calls)), 0)
@@ -82,7 +81,7 @@ class Method:
         middle = jump["destination"]
         leave = self._calls[middle - 1] if span.start + 1 < middle <= span.stop else {}
         if not middle <= (end := leave.get("destination", -1)) <= span.stop or values.argument(leave["condition"]):
-            raise MdiffError(_TANGLED)
+            raise MdiffError("its jumps are neither a branch nor a loop")
         condition, first = values.tensor(jump["condition"]), range(span.start + 1, middle - 1)
         results = self._results(first)
         branches = {}
@@ -135,8 +134,7 @@ def _port(values: Values, name: str) -> Port:
 
 def _add(values: Values, op: Op, name: str, results: Sequence[int]) -> None:
     op.outputs = [values.declare(name, values.stated(index)) for index in results]
-    values.builder.graph.nodes.append(
-        Node(name, name.partition("_")[0], [*filter(None, op.inputs)], op.outputs, {}, [op])
-    )
+    node = Node(name, name.partition("_")[0], [*filter(None, op.inputs)], op.outputs, {}, [op])
+    values.builder.graph.nodes.append(node)
     for index, output in zip(results, op.outputs):
         values.write(index, output)

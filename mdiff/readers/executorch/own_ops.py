@@ -1,6 +1,5 @@
 """The kernels that are ExecuTorch's own, as operators like those of the ATen table."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,6 +8,7 @@ from mdiff.graph import Absent, Array, Decoded, Inline, Tensor, Untranslatable
 from mdiff.readers import aten
 from mdiff.readers.aten import Operator
 from mdiff.readers.aten.call import Call
+from mdiff.readers.aten.operators import parse
 
 _SAME_AS = {
     "dim_order_ops::_clone_dim_order": ("aten.clone.default", "self non_blocking dim_order"),
@@ -18,7 +18,7 @@ _SAME_AS = {
     "et_copy::_h2d_copy": ("aten.clone.default", "self"),
     "executorch_prim::et_view": ("aten.view.default", "self size"),
 }
-_EMBEDDING = "weight weight_scales weight_zero_points weight_quant_min weight_quant_max indices"
+_EMBEDDING = "weight, weight_scales, weight_zero_points, ~weight_quant_min, ~weight_quant_max, indices"
 
 
 def find(name: str, overload: str) -> Operator | None:
@@ -32,16 +32,10 @@ def find(name: str, overload: str) -> Operator | None:
     return _OWN.get(name) or aten.out_variant(name, overload if space == "aten" else overload.lower())
 
 
-def _operator(name: str, parameters: str, function: Callable[..., str], *idle: str) -> Operator:
-    listed = tuple(parameters.split())
-    return Operator(name, listed, {}, tuple(each for each in listed if each not in idle), function)
-
-
 def _copy(c: Call, source: str) -> str:
     shape = c.results[0].shape or ()
-    return (
-        c.to(source) if None in shape or shape == c.shape(source) else c.expand(c.to(source), [*map(c.static, shape)])
-    )
+    fits = None in shape or shape == c.shape(source)
+    return c.to(source) if fits else c.expand(c.to(source), [*map(c.static, shape)])
 
 
 def _embedding(bits: int, c: Call, weight: str, scales: str, zeros: str | None, indices: str) -> str:
@@ -59,10 +53,8 @@ def _embedding(bits: int, c: Call, weight: str, scales: str, zeros: str | None, 
         offset = [c.builder.constant(Inline(middle, f"uint{bits}"))]
     table = c.op("DequantizeLinear", codes, c.reshape(scales, [rows, groups][: 1 + (groups > 1)]), *offset, **attrs)
     for shift in shifts:
-        grouped = c.op(
-            "Sub", c.reshape(table, [rows, groups, -1]), c.reshape(c.op("Mul", shift, scales), [rows, -1, 1])
-        )
-        table = c.reshape(grouped, [rows, width])
+        origins = c.reshape(c.op("Mul", shift, scales), [rows, -1, 1])
+        table = c.reshape(c.op("Sub", c.reshape(table, [rows, groups, -1]), origins), [rows, width])
     return c.op("Gather", c.cast(table, c.dtype), indices)
 
 
@@ -78,15 +70,13 @@ def _unpacked(packed: Tensor, bits: int, shape: tuple[int, int]) -> Tensor:
     return Absent(f"uint{bits}", shape, packed.absent) if packed.absent else Decoded(f"uint{bits}", shape, decode)
 
 
-COPY = _operator("aten.copy_.default", "src non_blocking", _copy, "non_blocking")  # less its target
+COPY = parse("aten.copy_.default", "src, ~non_blocking", _copy)  # less its target
 
 _OWN = {
     "aten::copy_": COPY,
-    "executorch_prim::round": _operator("builtins.round", "a", lambda c, x: c.cast(c.op("Round", x), c.dtype)),
+    "executorch_prim::round": parse("builtins.round", "a", lambda c, x: c.cast(c.op("Round", x), c.dtype)),
     **{
-        f"quantized_decomposed::embedding_{name}": _operator(
-            name, _EMBEDDING, partial(_embedding, bits), "weight_quant_min", "weight_quant_max"
-        )
+        f"quantized_decomposed::embedding_{name}": parse(name, _EMBEDDING, partial(_embedding, bits))
         for name, bits in (("byte", 8), ("4bit", 4), ("2bit", 2))
     },
 }

@@ -22,7 +22,7 @@ from mdiff.readers.aten import Name
 from mdiff.readers.executorch.flatbuffer import Table
 from mdiff.readers.executorch.program import Program
 from mdiff.readers.executorch.schemas import DTYPES
-from mdiff.readers.kit import files
+from mdiff.readers.kit import files, naming
 from mdiff.readers.kit.idioms import Idioms
 
 _NUMBERS = {"Int": "int64", "Bool": "bool", "Double": "float32"}
@@ -45,7 +45,7 @@ class Values:
         self._program, self._memory = program, list[_Region]()
         self._held: dict[int, str] = {}  # by value, for those that have no address
         self._constants: dict[int, str] = {}
-        self._taken: set[str] = set()
+        self._names = naming.UniqueNames()
 
     def inside(self, graph: Graph) -> Values:
         inner = copy(self)
@@ -92,9 +92,7 @@ class Values:
 
     def declare(self, stem: str, value: Value) -> str:
         """A new tensor, with a name that no other has."""
-        name = stem if stem not in self._taken else f"{stem}#{len(self._taken)}"
-        self._taken.add(name)
-        self.builder.graph.values[name] = value
+        self.builder.graph.values[name := self._names.fresh(stem)] = value
         return name
 
     def write(self, index: int, name: str, view_of: int | None = None) -> None:
@@ -111,15 +109,15 @@ class Values:
     def add_state(self, index: int) -> None:
         """A state is one more input. What it starts as is one more output, unless that is zeros."""
         table, graph, address = self.table(index), self._root.graph, self.extent(index).start
-        name = self.declare((table["extra"] or {}).get("name") or f"state{len(self.states)}", self.stated(index))
-        graph.values[name] = self.builder.graph.values.pop(name)
+        name = self._names.fresh(stored_name(table) or f"state{len(self.states)}")
+        graph.values[name] = self.stated(index)
         graph.inputs.append(Port(name, name, self.stated(index)))
         self.states.setdefault(address, name)
         self.write(index, name)
         if (initial := self._stored(index)) and initial.absent:
             self._program.unread[f"what {name} starts as: {initial.absent}"] = None
         elif initial and initial.array().any():
-            graph.outputs.append(Port(f"{name} (initial)", self._root.constant(initial), self.stated(index)))
+            graph.outputs.append(Port(naming.initial(name), self._root.constant(initial), self.stated(index)))
 
     def add_ports(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
         """Those of the states that a delegate keeps for itself."""
@@ -130,7 +128,7 @@ class Values:
         """Each state that was written, as one more output."""
         now = {region.start: next(iter(region.tensors.values())) for region in self._memory}
         written = ((name, now[at]) for at, name in self.states.items() if now.get(at, name) != name)
-        return [Port(f"{name} (updated)", tensor, self.builder.value(tensor)) for name, tensor in written]
+        return [Port(naming.updated(name), tensor, self.builder.value(tensor)) for name, tensor in written]
 
     # Reading
 
@@ -216,10 +214,7 @@ class Values:
             tensor = self._stored(index)
             if tensor is None and 0 not in table["sizes"]:
                 raise MdiffError(f"value {index} is read before anything writes it (a cycle or a dangling input)")
-            name = self._constants[index] = self.declare(
-                (table["extra"] or {}).get("name") or f"constant{index}", value
-            )
-            del self.builder.graph.values[name]
+            name = self._constants[index] = self._names.fresh(stored_name(table) or f"constant{index}")
             self._root.graph.constants[name] = tensor or _empty(value.dtype, table["sizes"])
         return self._constants[index]
 
@@ -234,6 +229,10 @@ class Values:
         if laid_out.absent:
             return blob.tensor(dtype, sizes)
         return Moved(laid_out, sizes, lambda values: values.transpose(np.argsort(order)))
+
+
+def stored_name(value: Table) -> str:
+    return str((value.get("extra") or {}).get("name", ""))
 
 
 def _empty(dtype: str, sizes: Sequence[int]) -> Tensor:

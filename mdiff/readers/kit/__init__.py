@@ -1,10 +1,13 @@
 """What every reader is built from.
 
 call          the base of a format's `Call`: what a translation sees of one node
+positional    the same, for formats that number a node's operands
 idioms        small patterns of ops that every format needs
+movement      larger ones, that move values
 indexing      the strided slice that TFLite and OpenVINO share
 inference     a `Builder` that infers the shapes which a file leaves out
 quantisation  QuantizeLinear and DequantizeLinear around an integer kernel
+naming        unique names, and those of states
 files         weights on disk, and the limits on what a file may ask for
 protobuf      parsing that skips the weights
 zips          archives, and the limits on what they may unpack to

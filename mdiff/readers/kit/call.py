@@ -3,13 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from mdiff.graph import Builder, Node, Op, Untranslatable
+import numpy as np
+
+from mdiff.graph import Builder, Dim, Node, Op, Untranslatable
 from mdiff.readers.kit.idioms import Idioms
 
 Results = str | Sequence[str]  # what a translation returns: the tensors that are its node's outputs
 
 # What a translation raises when a file gives an op operands or settings of the wrong kind, length or range.
-MISFITS = (ArithmeticError, LookupError, TypeError, ValueError)
+MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
 
 REQUIRED: Any = object()
 
@@ -21,7 +23,7 @@ def as_list(results: Results) -> list[str]:
 class Call(Idioms):
     """Hands out a node's attributes, and remembers which are unread. Each format adds its way to name operands."""
 
-    misfits: ClassVar[tuple[type[Exception], ...]] = MISFITS
+    malformed: ClassVar[tuple[type[Exception], ...]] = MALFORMED
 
     def __init__(self, builder: Builder, attributes: Mapping[str, Any]) -> None:
         super().__init__(builder)
@@ -37,8 +39,9 @@ class Call(Idioms):
         if translation is None:
             raise Untranslatable
         try:
-            results = self.finish(as_list(translation(self)))
-        except self.misfits as error:
+            with np.errstate(all="ignore"):  # a bound of 3e38 is infinite in half precision, as it is when it runs
+                results = self.finish(as_list(translation(self)))
+        except self.malformed as error:
             raise Untranslatable from error  # a malformed node costs only itself
         if len(results) != outputs or any(map(self.matters, self.unread)):
             raise Untranslatable
@@ -51,6 +54,12 @@ class Call(Idioms):
     def matters(self, name: str) -> bool:
         """Whether a translation is wrong to leave this attribute unread."""
         return True
+
+    def static(self, size: Dim) -> int:
+        """A size that the translation needs to be fixed."""
+        if not isinstance(size, int):
+            raise Untranslatable
+        return size
 
     def take(self, name: str, default: Any = REQUIRED) -> Any:
         """Read an attribute."""

@@ -37,9 +37,7 @@ class InferringBuilder(Builder):
 
         if all(name in self._inferred or self.stated(name).shape is not None for name in op.outputs):
             return
-        constants = [
-            tensor.array() if tensor and is_setting(tensor) else None for tensor in map(self.tensor, op.inputs)
-        ]
+        constants = [it.array() if it and is_setting(it) else None for it in map(self.tensor, op.inputs)]
         for name, value in zip(op.outputs, infer_op(op, [self._known(name) for name in op.inputs], constants)):
             if value.shape is None and op.kind == "Transpose" and op.attrs.get("perm"):
                 value = value._replace(shape=(None,) * len(op.attrs["perm"]))

@@ -19,10 +19,6 @@ def _merged(call: Call, x: str) -> str:
     return call.reshape(call.transpose(x, 0, 2, 1, 3), [0, 0, -1])
 
 
-def _range(call: Call, start: str, end: str) -> str:
-    return call.op("Range", start, end, call.ints(1))
-
-
 def _int64(call: Call, x: str, *shape: int) -> str:
     return call.reshape(call.cast(x, "int64"), shape)
 
@@ -49,8 +45,8 @@ def _padding_bias(call: Call, mask: str, bias: str, keys: str, past_keys: str) -
         counts = [(call.value(name).shape or (None,))[0] for name in (mask, call.node.inputs[0])]
         if all(isinstance(count, int) for count in counts) and counts[0] != counts[1]:
             raise Untranslatable  # it holds starts as well as ends
-        total = call.add(call.size(keys, 2), past_keys and call.size(past_keys, 2))
-        kept = call.op("Less", _range(call, call.ints(0), total), _int64(call, mask, -1, 1, 1, 1))
+        total = call.add(call.length(keys, 2), past_keys and call.length(past_keys, 2))
+        kept = call.op("Less", call.count_to(total), _int64(call, mask, -1, 1, 1, 1))
     else:
         kept = call.cast(call.unsqueeze(mask, *{2: [1, 2], 3: [1]}[rank]), "bool")
     if isinf(filtered) or not call.value(like).dtype:
@@ -107,10 +103,10 @@ def _multi_head_attention(call: Call) -> Sequence[str]:
 
 def _causal_but_for_the_last(call: Call, q: str, k: str, past_keys: str) -> str:
     """The CPU's kernel masks as `is_causal` does, except that the last query sees every key."""
-    start, like = call.size(past_keys, 2) if past_keys else call.ints(0), call.node.inputs[0]
-    total, last = call.op("Add", start, call.size(k, 2)), call.op("Sub", call.size(q, 2), call.ints(1))
-    reach = call.op("Concat", _range(call, start, call.op("Add", start, last)), call.unsqueeze(total, 0), axis=0)
-    kept = call.op("LessOrEqual", _range(call, call.ints(0), total), call.unsqueeze(reach, 1))
+    start, like = call.length(past_keys, 2) if past_keys else call.ints(0), call.node.inputs[0]
+    total, last = call.op("Add", start, call.length(k, 2)), call.op("Sub", call.length(q, 2), call.ints(1))
+    reach = call.op("Concat", call.count_to(call.op("Add", start, last), start), call.unsqueeze(total, 0), axis=0)
+    kept = call.op("LessOrEqual", call.count_to(total), call.unsqueeze(reach, 1))
     return call.op("Where", kept, call.like(0, like), call.like(-float("inf"), like))
 
 
@@ -131,14 +127,14 @@ def _group_query_attention(call: Call) -> Sequence[str]:
     q, k = _normalised(call, q, q_norm, "q_norm_epsilon"), _normalised(call, k, k_norm, "k_norm_epsilon")
     interleaved = call.take("rotary_interleaved", 0)
     if call.take("do_rotary", 0):
-        positions = positions or _last_positions(call, last_key, call.size(q, 2))
+        positions = positions or _last_positions(call, last_key, call.length(q, 2))
         q, k = (_rotated(call, x, cos, sin, positions, interleaved) for x in (q, k))
 
-    keys = _range(call, call.ints(0), _int64(call, total))
+    keys = call.count_to(_int64(call, total))
     kept = call.op("LessOrEqual", keys, _int64(call, last_key, -1, 1, 1, 1))
     if (window := call.take("local_window_size", -1)) > 0:
-        start = call.size(past_keys, 2) if past_keys else call.ints(0)
-        distance = call.op("Sub", call.unsqueeze(_range(call, start, call.add(start, call.size(q, 2))), 1), keys)
+        start = call.length(past_keys, 2) if past_keys else call.ints(0)
+        distance = call.op("Sub", call.unsqueeze(call.count_to(call.add(start, call.length(q, 2)), start), 1), keys)
         kept = call.op("And", kept, call.op("Less", distance, call.ints(window)))
     mask = call.op("Where", kept, scores, call.like(-float("inf"), scores)) if scores else kept
     settings = {"is_causal": call.take("causal", 1), "softcap": call.take("softcap", 0.0)}
@@ -153,7 +149,7 @@ def _normalised(call: Call, x: str, weight: str, own_epsilon: str) -> str:
 def _last_positions(call: Call, last_key: str, count: str) -> str:
     """Each sequence's new tokens end at its own last key, unless they are a first prompt that is padded."""
     first = call.op("Sub", call.add(_int64(call, last_key, -1, 1), call.ints(1)), count)
-    return call.add(call.op("Max", first, call.ints(0)), _range(call, call.ints(0), count))
+    return call.add(call.op("Max", first, call.ints(0)), call.count_to(count))
 
 
 def _per_batch_entry(call: Call, positions: str, x: str) -> str:
@@ -167,10 +163,7 @@ def _rotated(call: Call, x: str, cos: str, sin: str, positions: str, interleaved
 
 
 def _turning_width(call: Call, cos: str) -> int:
-    half = (call.value(cos).shape or (None,))[-1]
-    if not isinstance(half, int):
-        raise Untranslatable
-    return 2 * half
+    return 2 * call.static((call.value(cos).shape or (None,))[-1])
 
 
 def _rotary_embedding(call: Call) -> str:
@@ -181,7 +174,7 @@ def _rotary_embedding(call: Call) -> str:
         shape = [0, 0, count, -1] if turning else [0, 0, -1, _turning_width(call, cos)]
         x = call.transpose(call.reshape(x, shape), 0, 2, 1, 3)
     if call.rank(positions) < 2:  # just the first position
-        steps = _range(call, call.ints(0), call.size(x, 2))
+        steps = call.count_to(call.length(x, 2))
         positions = _per_batch_entry(call, call.op("Add", steps, positions), x)
     settings = {"interleaved": call.take("interleaved", 0), "rotary_embedding_dim": turning}
     y = call.op("RotaryEmbedding", x, cos, sin, positions, **settings)

@@ -5,19 +5,19 @@ Each is translated as the plain op that it stands for. `unblocking` then puts th
 
 from mdiff.graph import Untranslatable
 from mdiff.readers.onnx.call import Call, Translation
-from mdiff.readers.onnx.fusions import CONV_SETTINGS, activated
+from mdiff.readers.onnx.fusions import fused_conv
 
 DOMAIN = "com.microsoft.nchwc"
 
 
 def _conv(call: Call) -> str:
-    x, weight, bias, residual = call.inputs(4)
+    _, weight, bias, _ = call.inputs(4)
     filters, shifts = call.builder.tensor(weight), call.builder.tensor(bias)
     if filters is None or len(filters.shape) != 4 or not filters.size:
         raise Untranslatable
     if bias and (shifts is None or shifts.shape != filters.shape[:1]):
         raise Untranslatable
-    return activated(call, call.add(call.op("Conv", x, weight, bias, **call.some(*CONV_SETTINGS)), residual))
+    return fused_conv(call)
 
 
 def _reorder_input(call: Call) -> str:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from mdiff.graph import Builder, Node, Op, Untranslatable
 from mdiff.graph.vocabulary import DEFAULTS
 from mdiff.readers.kit import call
@@ -81,16 +79,8 @@ class Call(call.Call):
         """A constant with the element type of another tensor."""
         dtype = self.builder.stated(name).dtype or self.value(name).dtype
         if dtype in ("float16", "float32", "float64", "int8", "uint8"):
-            with np.errstate(over="ignore"):  # a bound of 3e38 is infinite in float16, as it is when it runs
-                return self.builder.constant(number, dtype)
+            return self.builder.constant(number, dtype)
         return self.op("CastLike", self.builder.constant(number, "float32"), name)
-
-    def add(self, x: str, optional: str) -> str:
-        return self.op("Add", x, optional) if optional else x
 
     def scaled(self, x: str, factor: float, like: str = "") -> str:
         return x if factor == 1 else self.op("Mul", x, self.like(factor, like or x))
-
-    def size(self, x: str, axis: int) -> str:
-        """The length of one axis, as a scalar."""
-        return self.op("Gather", self.op("Shape", x), self.ints(axis))

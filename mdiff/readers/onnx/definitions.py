@@ -53,10 +53,9 @@ def _definition(call: Call, node: Any) -> Any:
         types = [onnx_schema().TypeProto() for _ in node.input]
         for name, proto in zip(node.input, types):
             write_type(proto, call.value(name))
+        serialised = [proto.SerializeToString() for proto in types]
         try:
-            data = schema.get_context_dependent_function(
-                node.SerializeToString(), [t.SerializeToString() for t in types]
-            )
+            data = schema.get_context_dependent_function(node.SerializeToString(), serialised)
         except (RuntimeError, onnx_core().shape_inference.InferenceError) as error:
             raise Untranslatable from error
     else:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 
 from mdiff.graph import Untranslatable
+from mdiff.readers.kit.idioms import END
 from mdiff.readers.onnx.call import Call, Translation
 from mdiff.readers.onnx.low_bit import dequantized_rows
 
@@ -13,7 +14,7 @@ _ACTIVATIONS: dict[str, Callable[[Call, str], str]] = {
     "gelu": lambda call, x: call.op("Gelu", x, approximate="tanh"),
     "identity": lambda _, x: x,
     "relu": lambda call, x: call.op("Relu", x),
-    "silu": lambda call, x: call.op("Mul", x, call.op("Sigmoid", x)),
+    "silu": Call.silu,
 }
 
 
@@ -64,23 +65,18 @@ def _shares(call: Call, router: str, normalise: int) -> str:
 def _activated(call: Call, x: str, linear: str) -> str:
     """`linear` is the result of a third layer, which multiplies the activation."""
     name, fusion = call.take("activation_type", "relu"), call.take("swiglu_fusion", 0)
-    alpha, beta, limit = (
-        call.take("activation_alpha", 1.0),
-        call.take("activation_beta", 0.0),
-        call.take("swiglu_limit", inf),
-    )
+    alpha, beta = call.take("activation_alpha", 1.0), call.take("activation_beta", 0.0)
+    limit = call.take("swiglu_limit", inf)
     if name != "swiglu":
         return call.op("Mul", _ACTIVATIONS[name](call, x), linear) if linear else _ACTIVATIONS[name](call, x)
     if fusion == 2:
         x, linear = call.ops("Split", 2, x, axis=-1, num_outputs=2)
     elif not linear:
-        x, linear = (call.op("Slice", x, *map(call.ints, ([start], [1 << 62], [-1], [2]))) for start in (0, 1))
+        x, linear = (call.slice(x, (-1, start, END, 2)) for start in (0, 1))
     if limit < inf:
-        x, linear = (
-            call.op("Min", x, call.like(limit, x)),
-            call.op("Clip", linear, call.like(-limit, x), call.like(limit, x)),
-        )
-    gate = call.op("Mul", x, call.op("Sigmoid", call.scaled(x, alpha)))
+        low, high = call.like(-limit, x), call.like(limit, x)
+        x, linear = call.op("Min", x, high), call.op("Clip", linear, low, high)
+    gate = call.silu(x, call.scaled(x, alpha))
     return call.op("Mul", gate, call.add(linear, beta and call.like(beta, x)))
 
 

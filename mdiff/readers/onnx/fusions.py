@@ -26,7 +26,7 @@ def activated(call: Call, x: str) -> str:
     return call.op(kind, x, **dict(zip(_ACTIVATION_SETTINGS[kind], parameters, strict=kind != "HardSwish")))
 
 
-def _fused_conv(call: Call) -> str:
+def fused_conv(call: Call) -> str:
     x, weight, bias, residual = call.inputs(4)
     return activated(call, call.add(call.op("Conv", x, weight, bias, **call.some(*CONV_SETTINGS)), residual))
 
@@ -67,7 +67,7 @@ def _gemm_fast_gelu(call: Call) -> str:
 
 def _quick_gelu(call: Call) -> str:
     (x,) = call.inputs(1)
-    return call.op("Mul", x, call.op("Sigmoid", call.scaled(x, call.take("alpha", 1.702))))
+    return call.silu(x, call.scaled(x, call.take("alpha", 1.702)))
 
 
 def _bias_add(call: Call) -> str:
@@ -92,7 +92,7 @@ def embed_layer_normalization(call: Call, inputs: Sequence[str] = ()) -> Sequenc
     ids, segment_ids, words, positions, segments, scale, bias, mask, position_ids = inputs or call.inputs(9)
     call.ignore("mask_index_type")  # a note from the fusion to itself
     total = call.op("Gather", words, ids)
-    position_ids = position_ids or call.op("Range", call.ints(0), call.size(ids, 1), call.ints(1))
+    position_ids = position_ids or call.count_to(call.length(ids, 1))
     total = call.op("Add", total, call.op("Gather", positions, position_ids))
     total = call.add(total, segment_ids and call.op("Gather", segments, segment_ids))
     lengths = ""
@@ -121,7 +121,7 @@ def _group_norm(call: Call, x: str, *parameters: str) -> str:
     y = call.op("GroupNormalization", call.channels_first(x, 4) if last else x, *typed, **settings)
     if (activation := call.take("activation")) not in (0, 1):
         raise Untranslatable
-    y = call.op("Mul", y, call.op("Sigmoid", y)) if activation else y
+    y = call.silu(y) if activation else y
     return call.channels_last(y, 4) if last else y
 
 
@@ -152,7 +152,7 @@ FUSIONS: dict[str, Translation] = {
     "EmbedLayerNormalization": embed_layer_normalization,
     "ExpandDims": _expand_dims,
     "FastGelu": _gelu("tanh"),
-    "FusedConv": _fused_conv,
+    "FusedConv": fused_conv,
     "FusedGemm": _fused_gemm,
     "FusedMatMul": _fused_matmul,
     "FusedMatMulActivation": lambda call: _named_activation(call, _fused_matmul(call)),

@@ -25,7 +25,7 @@ _USUAL_ROUNDING = {"accuracy_level": 0, "precision": 0, "saturate": 1, "softmax_
 
 
 @dataclass(slots=True)
-class _Form:
+class _Template:
     """All that follows from a node's op and attributes. Thousands of nodes share a few dozen of these."""
 
     proto: Any  # of the first such node
@@ -42,45 +42,44 @@ class _Form:
 class GraphReader:
     def __init__(self, tensors: TensorReader, functions: Functions) -> None:
         self._tensors, self._functions = tensors, functions
-        self._forms: dict[tuple[Any, ...], _Form] = {}
+        self._templates: dict[tuple[Any, ...], _Template] = {}
         self._values: dict[bytes, Value] = {}
         self.unread: set[str] = set()  # sentences on attributes whose values are not there
 
     def read(self, proto: Any, opsets: Opsets, outer: Builder | None = None, depth: int = 0) -> Graph:
         if depth > MAX_NESTING:
             raise MdiffError(f"its bodies are nested deeper than the limit of {MAX_NESTING}")
-        graph = self._borders(proto)
-        nodes, forms = self._nodes(proto, opsets, graph.constants)
+        graph = self._without_nodes(proto)
+        nodes, templates = self._nodes(proto, opsets, graph.constants)
         given = {"", *graph.constants, *(port.tensor for port in graph.inputs)}
         _check_names(graph, nodes, given, outside := set(captured(proto) if outer else ()))
-        needs = [[*n.inputs, *form.captures] if form.captures else n.inputs for n, form in zip(nodes, forms)]
+        needs = [[*node.inputs, *it.captures] if it.captures else node.inputs for node, it in zip(nodes, templates)]
 
         builder = InferringBuilder(graph, outer)
         for position in runnable_order(nodes, needs, given | outside):
-            node, form = nodes[position], forms[position]
-            if form.captures is not None:
+            node, template = nodes[position], templates[position]
+            if template.captures is not None:
                 node.attributes = {
-                    name: self.read(value.proto, form.opsets, builder, depth + 1) if type(value) is Body else value
+                    name: self.read(value.proto, template.opsets, builder, depth + 1) if type(value) is Body else value
                     for name, value in node.attributes.items()
                 }
-                form = replace(form, complete={**form.defaults, **node.attributes})
-            if form.translation or form.kind not in STANDARD:
-                call = Call(builder, node, form.kind, form.opsets)
-                translation = form.translation
-                if call.opset > OPSET and not domain_of(form.proto.domain):
-                    translation = or_as_defined(
-                        translation, form.proto, partial(self.read, outer=builder, depth=depth + 1)
-                    )
+                template = replace(template, complete={**template.defaults, **node.attributes})
+            if template.translation or template.kind not in STANDARD:
+                call = Call(builder, node, template.kind, template.opsets)
+                translation = template.translation
+                if call.opset > OPSET and not domain_of(template.proto.domain):
+                    read_body = partial(self.read, outer=builder, depth=depth + 1)
+                    translation = or_as_defined(translation, template.proto, read_body)
                 call.add_node(node, translation, call.literal)
             else:
-                node.meaning = [Op(form.kind, node.inputs, node.outputs, form.complete)]
+                node.meaning = [Op(template.kind, node.inputs, node.outputs, template.complete)]
                 graph.nodes.append(node)
-        if blocking := {node for node, form in zip(nodes, forms) if form.kind.startswith(blocked.DOMAIN)}:
+        if blocking := {node for node, template in zip(nodes, templates) if template.kind.startswith(blocked.DOMAIN)}:
             unblock(builder, blocking)
         return graph
 
-    def _borders(self, proto: Any) -> Graph:
-        """A graph with everything but its nodes. An input that has an initializer is a constant."""
+    def _without_nodes(self, proto: Any) -> Graph:
+        """An input that has an initializer is a constant."""
         dense, sparse = self._tensors.dense, self._tensors.sparse
         constants = {tensor.name: dense(tensor) for tensor in proto.initializer}
         constants |= {tensor.values.name: sparse(tensor) for tensor in proto.sparse_initializer}
@@ -94,9 +93,9 @@ class GraphReader:
         key = info.type.SerializeToString()
         return self._values.get(key) or self._values.setdefault(key, value_of(info.type))
 
-    def _nodes(self, graph: Any, opsets: Opsets, constants: dict[str, Tensor]) -> tuple[list[Node], list[_Form]]:
+    def _nodes(self, graph: Any, opsets: Opsets, constants: dict[str, Tensor]) -> tuple[list[Node], list[_Template]]:
         """The nodes in file order, as yet without meaning. `Constant` nodes go to the constants."""
-        nodes, forms = [], []
+        nodes, templates = [], []
         for run, versions in self._functions.inline(graph.node, opsets):
             version_key = frozenset(versions.items())
             for proto in run:
@@ -107,17 +106,17 @@ class GraphReader:
                     constants[outputs[0]] = constant_value(proto, self._tensors)
                     continue
                 key = (op, domain, version_key, *[attribute.SerializeToString() for attribute in proto.attribute[:]])
-                form = self._forms.get(key) or self._forms.setdefault(key, self._form(proto, versions))
+                template = self._templates.get(key) or self._templates.setdefault(key, self._template(proto, versions))
                 if type(name) is not str or type(op) is not str:
                     name, op = _text(name), _text(op)
-                node = Node(name, op, proto.input[:], outputs, form.attributes, defaults=form.defaults)
-                node.rounding = form.rounding
+                node = Node(name, op, proto.input[:], outputs, template.attributes, defaults=template.defaults)
+                node.rounding = template.rounding
                 _trace_origin(node, proto)
                 nodes.append(node)
-                forms.append(form)
-        return nodes, forms
+                templates.append(template)
+        return nodes, templates
 
-    def _form(self, proto: Any, opsets: Opsets) -> _Form:
+    def _template(self, proto: Any, opsets: Opsets) -> _Template:
         programs = compiled.programs(proto, self._tensors)
         attributes = {
             _text(it.name): programs.get(it.name) or attribute_value(it, self._tensors) for it in proto.attribute
@@ -132,10 +131,9 @@ class GraphReader:
         defaults = {name: value for name, value in DEFAULTS.get(kind, {}).items() if name not in attributes}
         bodies = [value.proto for value in attributes.values() if type(value) is Body]
         captures = [name for body in bodies for name in captured(body)] if bodies else None
-        rounding = {
-            k: v for k, v in attributes.items() if k in _USUAL_ROUNDING and type(v) is int and v != _USUAL_ROUNDING[k]
-        }
-        return _Form(proto, kind, opsets, attributes, defaults, defaults | attributes, rounding, translation, captures)
+        rounding = {k: v for k, v in attributes.items() if type(v) is int and v != _USUAL_ROUNDING.get(k, v)}
+        complete = defaults | attributes
+        return _Template(proto, kind, opsets, attributes, defaults, complete, rounding, translation, captures)
 
 
 def _text(name: str | bytes) -> str:

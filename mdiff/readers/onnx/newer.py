@@ -22,7 +22,7 @@ def _attention(call: Call) -> Sequence[str]:
 
 
 def _swish(call: Call, x: str) -> str:
-    return call.op("Mul", x, call.op("Sigmoid", call.scaled(x, call.take("alpha", 1.0))))
+    return call.silu(x, call.scaled(x, call.take("alpha", 1.0)))
 
 
 def _gated(call: Call, activation: Callable[[Call, str], str]) -> str:
@@ -86,11 +86,11 @@ def _tensor_scatter(call: Call) -> str:
     cache, update, starts = call.inputs(3)
     rank = call.rank(cache)
     axis = range(rank)[call.take("axis", -2)]
-    steps = call.op("Range", call.ints(0), call.size(update, axis), call.ints(1))
+    steps = call.count_to(call.length(update, axis))
     positions = call.unsqueeze(steps, *range(1, rank - axis))
     positions = call.add(positions, starts and call.unsqueeze(starts, *range(1, rank)))
     if {"linear": False, "circular": True}[call.take("mode", "linear")]:
-        positions = call.op("Mod", positions, call.size(cache, axis))
+        positions = call.op("Mod", positions, call.length(cache, axis))
     return call.op("ScatterElements", cache, call.op("Expand", positions, call.op("Shape", update)), update, axis=axis)
 
 

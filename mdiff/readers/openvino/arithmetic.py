@@ -31,7 +31,7 @@ def _plain(kind: str, **attrs: float) -> Translation:
 
 
 def _bitwise(name: str) -> Translation:
-    return lambda c: c.op(name if c.dtype() == "bool" else f"Bitwise{name}", *_operands(c))
+    return lambda c: c.op(name if c.dtype == "bool" else f"Bitwise{name}", *_operands(c))
 
 
 def _multiply(c: Call) -> Results:
@@ -40,21 +40,21 @@ def _multiply(c: Call) -> Results:
 
 
 def _divide(c: Call) -> Results:
-    if c.take("m_pythondiv", True) and c.dtype() in dtypes.INTEGERS:
-        return c.floor_div(*_operands(c), dtype=c.dtype())
+    if c.take("m_pythondiv", True) and c.dtype in dtypes.INTEGERS:
+        return c.floor_div(*_operands(c), dtype=c.dtype)
     return c.op("Div", *_operands(c))
 
 
 def _clamp(c: Call) -> Results:
     low, high = float(c.take("min")), float(c.take("max"))
-    if c.dtype() in dtypes.INTEGERS:
-        least, most = dtypes.integer_range(c.dtype())
+    if c.dtype in dtypes.INTEGERS:
+        least, most = dtypes.integer_range(c.dtype)
         low, high = ceil(max(low, least)), floor(min(high, most))
     return c.op("Clip", c[0], c.number(low), c.number(high))
 
 
 def _to_whole(kind: str) -> Translation:
-    return lambda c: c[0] if c.dtype() in dtypes.INTEGERS else c.op(kind, c[0])
+    return lambda c: c[0] if c.dtype in dtypes.INTEGERS else c.op(kind, c[0])
 
 
 def _round(c: Call) -> Results:
@@ -68,7 +68,7 @@ def _gelu(c: Call) -> Results:
 
 
 def _swish(c: Call) -> Results:
-    return c.op("Mul", c[0], c.op("Sigmoid", c.op("Mul", c[0], c[1]) if c.has(1) else c[0]))
+    return c.silu(c[0], c.op("Mul", c[0], c[1]) if c.has(1) else "")
 
 
 def _prelu(c: Call) -> Results:
@@ -100,7 +100,7 @@ def _mvn(c: Call) -> Results:
         axes = sorted(axis % rank for axis in c.integers(1))
     else:
         axes = list(range(1 if c.take("across_channels", False) else 2, rank))
-        axes = sorted(c.sizes("reduction_axes", ())) or axes
+        axes = sorted(c.numbers("reduction_axes", ())) or axes
     inside = c.word("eps_mode", {"inside_sqrt": True, "outside_sqrt": False}, "inside_sqrt")
     if (divides := c.take("normalize_variance")) and inside and axes == list(range(axes[0], rank)):
         return c.op("LayerNormalization", c[0], c.number([1]), axis=axes[0] - rank, epsilon=epsilon)
@@ -161,12 +161,12 @@ def _attention(c: Call) -> Results:
     if c.has(4):
         scores = c.op("Mul", scores, c[4])
     else:
-        scores = c.op("Div", scores, c.op("Sqrt", c.cast(c.op("Shape", c[0], start=-1), c.dtype())))
+        scores = c.op("Div", scores, c.op("Sqrt", c.cast(c.op("Shape", c[0], start=-1), c.dtype)))
     if c.take("causal", False):
         c.skip(3)
         blocked = c.op("Expand", c.number(-inf), c.op("Shape", scores, start=-2))
         scores = c.op("Add", scores, c.op("Trilu", blocked, c.ints(1)))
-    elif c.has(3) and c.dtype(3) == "bool":
+    elif c.has(3) and c.dtype_of(3) == "bool":
         scores = c.op("Add", scores, c.op("Where", c[3], c.number(0), c.number(-inf)))
     elif c.has(3):
         scores = c.op("Add", scores, c[3])
@@ -193,7 +193,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "Einsum": lambda c: c.op("Einsum", *c.inputs(), equation=c.take("equation")),
     "Elu": lambda c: c.op("Elu", c[0], alpha=float(c.take("alpha"))),
     "Floor": _to_whole("Floor"),
-    "FloorMod": lambda c: c.floor_mod(*_operands(c), dtype=c.dtype()),
+    "FloorMod": lambda c: c.floor_mod(*_operands(c), dtype=c.dtype),
     "Gelu": _gelu,
     "GroupNormalization": _group_norm,
     "HardSigmoid": lambda c: c.op("HardSigmoid", c[0], alpha=c.real(1), beta=c.real(2)),
@@ -207,7 +207,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "Multiply": _multiply,
     "MVN": _mvn,
     "NormalizeL2": _normalize_l2,
-    "NotEqual": lambda c: c.op("Not", c.op("Equal", *_operands(c))),
+    "NotEqual": lambda c: c.not_equal(*_operands(c)),
     "ReduceLogicalAnd": _logical("ReduceMin"),
     "ReduceLogicalOr": _logical("ReduceMax"),
     "Round": _round,

@@ -1,13 +1,13 @@
 """One layer as a translation sees it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from mdiff.graph import Array, Builder, Dim, Inline, Tensor, Untranslatable, dtypes
-from mdiff.readers.kit import call
+from mdiff.graph import Array, Builder, Dim, Tensor, Untranslatable, dtypes
 from mdiff.readers.kit.call import REQUIRED, Results
+from mdiff.readers.kit.positional import PositionalCall
 from mdiff.readers.openvino.document import DTYPES, Layer, Source, listed
 
 Translation = Callable[["Call"], Results]
@@ -15,11 +15,12 @@ Translation = Callable[["Call"], Results]
 LARGEST_SETTING = 1 << 16  # values that a translation may read while the model is opened
 
 
-class Call(call.Call):
+class Call(PositionalCall):
     def __init__(self, builder: Builder, layer: Layer, tensors: Mapping[Source, str]) -> None:
         super().__init__(builder, layer.attributes)
         self.layer, self.tensors, self.ints = layer, tensors, builder.ints
-        self._unused = set(range(len(layer.inputs)))
+        self.count = len(layer.inputs)
+        self._unused = set(range(self.count))
 
     def finish(self, results: list[str]) -> list[str]:
         if self._unused:
@@ -30,42 +31,30 @@ class Call(call.Call):
         """What an attribute means, of the values that the translation knows."""
         return meanings[self.take(name, default)]
 
-    def sizes(self, name: str, default: Any = REQUIRED) -> tuple[int, ...]:
+    def numbers(self, name: str, default: Any = REQUIRED) -> tuple[int, ...]:
         return tuple(map(int, listed(self.take(name, default))))
 
     def typed(self, x: str, name: str, default: Any = "i64") -> str:
         """Cast to the type that an attribute names."""
         return self.cast(x, self.word(name, DTYPES, default))
 
-    def has(self, position: int) -> bool:
-        return position < len(self.layer.inputs)
-
     def __getitem__(self, position: int) -> str:
         self._unused.discard(position)
         return self.tensors[self.layer.inputs[position]]
-
-    def inputs(self) -> list[str]:
-        return [self[position] for position in range(len(self.layer.inputs))]
 
     def skip(self, *positions: int) -> None:
         """Pass over inputs that have no effect on results."""
         self._unused.difference_update(positions)
 
-    def dtype(self, position: int = 0) -> str:
+    @property
+    def dtype(self) -> str:
+        return self.dtype_of(0)
+
+    def dtype_of(self, position: int) -> str:
         return self.builder.value(self[position]).dtype
 
-    def shape(self, position: int) -> tuple[Dim, ...]:
-        if (shape := self.builder.value(self.tensors[self.layer.inputs[position]]).shape) is None:
-            raise Untranslatable
-        return shape
-
-    def rank(self, position: int = 0) -> int:
-        return len(self.shape(position))
-
-    def size(self, position: int, axis: int) -> int:
-        if not isinstance(size := self.shape(position)[axis], int):
-            raise Untranslatable
-        return size
+    def stated_shape(self, position: int) -> tuple[Dim, ...] | None:
+        return self.builder.value(self.tensors[self.layer.inputs[position]]).shape
 
     def stored(self, source: Source) -> Tensor | None:
         """The constant that a tensor is, also where it is stored in a narrower type than it is used in."""
@@ -100,7 +89,7 @@ class Call(call.Call):
         return value
 
     def indices(self, position: int) -> str:
-        return self[position] if self.dtype(position) == "int64" else self.cast(self[position], "int64")
+        return self[position] if self.dtype_of(position) == "int64" else self.cast(self[position], "int64")
 
     def vector(self, position: int) -> str:
         """An input that holds sizes or axes, as the flat int64 tensor that the vocabulary wants."""
@@ -110,9 +99,3 @@ class Call(call.Call):
 
     def scalar(self, position: int) -> str:
         return self.reshape(self[position], []) if self.rank(position) else self[position]
-
-    def number(self, value: float | Sequence[float] | Array, dtype: str = "") -> str:
-        """A constant, by default of the first input's type."""
-        dtype = dtype or self.dtype()
-        with np.errstate(over="ignore"):
-            return self.builder.constant(Inline(np.array(value, dtypes.holder(dtype)), dtype))

@@ -63,9 +63,8 @@ def _outer(link: Link) -> int:
 
 
 def _slicing(link: Link, size: object) -> _Slicing:
-    start, end, stride, part = (
-        link.settings.get(*setting) for setting in (("start", 0), ("end", -1), ("stride", 1), ("part_size", 1))
-    )
+    start, end = link.settings.get("start", 0), link.settings.get("end", -1)
+    stride, part = link.settings.get("stride", 1), link.settings.get("part_size", 1)
     first, last = (end, start) if stride < 0 else (start, end)
     if first != 0 or last not in (-1, size) or abs(stride) != part or part < 1:
         raise Untranslatable
@@ -90,7 +89,7 @@ def _tensor_iterator(c: Call, scope: Scope) -> Results:
     """It runs once for each part of its sliced inputs."""
     link, *_ = (link for link in c.layer.bodies["body"].inputs if "axis" in link.settings)
     axis, part, _ = _sliced_input(c, link)
-    count = c.op("Div", c.op("Gather", c.op("Shape", c[_outer(link)]), c.ints(axis)), c.ints(part))
+    count = c.op("Div", c.length(c[_outer(link)], axis), c.ints(part))
     return _iterate(c, scope, count, c.number(True, "bool"))
 
 
@@ -148,7 +147,7 @@ def _gathered(c: Call, link: Link, stacked: str) -> str:
     shape = c.layer.outputs[_outer(link)].value.shape or ()
     axis = link.settings["axis"] % len(shape)
     if _slicing(link, shape[axis]).backwards:
-        stacked = c.op("Slice", stacked, *map(c.ints, ([-1], [-END], [0], [-1])))
+        stacked = c.flip(stacked, 0)
     moved = c.transpose(stacked, *range(1, axis + 1), 0, *range(axis + 1, len(shape) + 1))
     sizes = c.op("Concat", c.ints([0] * axis + [-1]), c.op("Shape", moved, start=axis + 2), axis=0)
     return c.op("Reshape", moved, sizes)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Node, Op, Port, Value
 from mdiff.graph.order import runnable_order
+from mdiff.readers.kit import naming
 from mdiff.readers.kit.call import Results
 from mdiff.readers.names import as_layer
 from mdiff.readers.openvino import arithmetic, control, movement, quantised, recurrent, spatial
@@ -14,13 +13,11 @@ from mdiff.readers.openvino.call import Call, Translation
 from mdiff.readers.openvino.document import DTYPES, Layer, Net, Source, listed
 from mdiff.readers.openvino.weights import WeightsFile
 
-TRANSLATIONS = (
-    arithmetic.TRANSLATIONS
-    | movement.TRANSLATIONS
-    | quantised.TRANSLATIONS
-    | recurrent.TRANSLATIONS
-    | spatial.TRANSLATIONS
-)
+TRANSLATIONS = {
+    kind: translation
+    for module in (arithmetic, movement, quantised, recurrent, spatial)
+    for kind, translation in module.TRANSLATIONS.items()
+}
 
 _PORTS = {"Const": (0, 1), "Parameter": (0, 1), "Result": (1, 0)}  # how many inputs and outputs these have
 
@@ -45,7 +42,7 @@ class Scope:
         self.states: dict[str, str] = {}  # by variable, its value before the call
         self.updates: list[Port] = []
         self._net, self._weights, self._outer = net, weights, outer
-        self._taken: Counter[str] = outer._taken if outer else Counter()
+        self._names: naming.UniqueNames = outer._names if outer else naming.UniqueNames()
         for layer in net.layers.values():
             if _PORTS.get(layer.type) not in (None, (len(layer.inputs), len(layer.outputs))):
                 raise MdiffError(f"the {layer.type} {layer.name!r} has the wrong number of ports")
@@ -70,7 +67,7 @@ class Scope:
     def run(self) -> None:
         """Add all layers. The Parameters must already have their tensors."""
         for layer in self._net.of_type("Const"):
-            name = self.tensors[Source(layer, 0)] = self._unique(layer.name)
+            name = self.tensors[Source(layer, 0)] = self._names.fresh(layer.name)
             self.graph.constants[name] = self._weights.constant(layer)
         if any(Source(layer, 0) not in self.tensors for layer in self._net.of_type("Parameter")):
             raise MdiffError(f"a Parameter of {self.graph.name!r} is tied to no input")
@@ -113,7 +110,7 @@ class Scope:
         return Op(f"openvino.{layer.type}", node.inputs, node.outputs, attrs | bodies | {"opset": layer.opset})
 
     def _read_value(self, c: Call) -> Results:
-        """A state is one more input and output. So is what it starts as, unless that is zeros."""
+
         variable = c.take("variable_id")
         c.ignore("variable_type", "variable_shape")
         if variable not in self.states:
@@ -121,25 +118,17 @@ class Scope:
             self.states[variable] = self._declare(variable, value)
             self.graph.inputs.append(Port(variable, self.states[variable], value))
         if c.has(0) and not _is_zeros(c, c.layer.inputs[0]):
-            self.updates.append(Port(f"{variable} (initial)", c[0], self.builder.value(c[0])))
+            self.updates.append(Port(naming.initial(variable), c[0], self.builder.value(c[0])))
         c.skip(0)
         return self.states[variable]
 
     def _assign(self, c: Call) -> Results:
         written = self.tensors.get(Source(c.layer, 0), c[0])
-        self.updates.append(Port(f"{c.take('variable_id')} (updated)", written, self.builder.value(c[0])))
+        self.updates.append(Port(naming.updated(c.take("variable_id")), written, self.builder.value(c[0])))
         return [c[0]] * len(c.layer.outputs)
 
-    def _unique(self, stem: str) -> str:
-        name = stem = stem or "tensor"
-        while self._taken[name]:
-            self._taken[stem] += 1
-            name = f"{stem}#{self._taken[stem]}"
-        self._taken[name] = 1
-        return name
-
     def _declare(self, stem: str, value: Value) -> str:
-        self.graph.values[name := self._unique(stem)] = value
+        self.graph.values[name := self._names.fresh(stem)] = value
         return name
 
 

@@ -1,8 +1,9 @@
 """Ops that move, pick or make values without computing on them."""
 
-import numpy as np
+from collections.abc import Callable
 
 from mdiff.graph import Untranslatable, dtypes
+from mdiff.readers.kit import movement
 from mdiff.readers.kit.call import Results
 from mdiff.readers.kit.idioms import END
 from mdiff.readers.kit.indexing import Masks, strided_slice
@@ -71,7 +72,7 @@ def _slice(c: Call) -> Results:
 def _strided_slice(c: Call) -> Results:
     strides = c.integers(3) if c.has(3) else [1] * min(c.size(1, 0), 64)
     begins, ends = (c.integers(at) if c.is_constant(at) else c.vector(at) for at in (1, 2))
-    masks = Masks(*({at for at, bit in enumerate(c.sizes(name, ())[: len(strides)]) if bit} for name in _MASKS))
+    masks = Masks(*({at for at, bit in enumerate(c.numbers(name, ())[: len(strides)]) if bit} for name in _MASKS))
     return strided_slice(c, c[0], begins, ends, strides, masks, c.rank)
 
 
@@ -95,10 +96,8 @@ def _pad(c: Call) -> Results:
 def _gather(c: Call) -> Results:
     axis, batch_dims = c.integer(2), c.take("batch_dims", 0)
     if not batch_dims:
-        return c.op("Gather", c[0], c[1] if c.dtype(1) == "int32" else c.indices(1), axis=axis)
-    if (batch_dims + c.rank(1) if batch_dims < 0 else batch_dims) != axis % c.rank():
-        raise Untranslatable
-    return c.op("GatherND", c[0], c.unsqueeze(c.indices(1), -1), batch_dims=axis % c.rank())
+        return c.op("Gather", c[0], c[1] if c.dtype_of(1) == "int32" else c.indices(1), axis=axis)
+    return movement.gather_in_batches(c, c[0], c.indices(1), axis, batch_dims, (c.rank(0), c.rank(1)))
 
 
 def _gather_nd(c: Call) -> Results:
@@ -124,20 +123,18 @@ def _scatter_update(c: Call) -> Results:
     order = (axis, *range(axis), *range(axis + 1, rank))
     updates = c.transpose(c[2], *range(axis, axis + depth), *range(axis), *range(axis + depth, c.rank(2)))
     scattered = c.op("ScatterND", c.transpose(c[0], *order), c.unsqueeze(c.indices(1), -1), updates)
-    return c.transpose(scattered, *np.argsort(order).tolist())
+    return c.unpermute(scattered, order)
 
 
 def _one_hot(c: Call) -> Results:
-    indices, depth, rank = c.indices(0), c.reshape(c.vector(1), []), c.rank() + 1
-    axis = c.take("axis") % rank
+    indices, depth = c.indices(0), c.reshape(c.vector(1), [])
     if c.word("negative_indices_mode", {"ignore_negative": False, "normalize": True}, "ignore_negative"):
         indices = c.op("Where", c.op("Less", indices, c.ints(0)), c.op("Add", indices, depth), indices)
-    classes = c.unsqueeze(c.op("Range", c.ints(0), depth, c.ints(1)), *range(1, rank - axis))
-    return c.op("Where", c.op("Equal", c.unsqueeze(indices, axis), classes), c[2], c[3])
+    return c.op("Where", movement.one_hot_mask(c, indices, depth, c.take("axis"), c.rank() + 1), c[2], c[3])
 
 
 def _range(c: Call) -> Results:
-    dtype = DTYPES[c.take("output_type")] if c.layer.opset >= 4 else c.dtype()
+    dtype = DTYPES[c.take("output_type")] if c.layer.opset >= 4 else c.dtype
     counted = "int64" if dtype in dtypes.INTEGERS else "float32"
     return c.cast(c.op("Range", *(c.cast(c.scalar(at), counted) for at in range(3))), dtype)
 
@@ -167,13 +164,24 @@ def _shuffled(c: Call, x: str, axis: int, groups: int) -> str:
     return c.op("Reshape", swapped, c.op("Shape", x))
 
 
+def _in_blocks(move: Callable[..., str]) -> Translation:
+    """Its block and its margins list the batch axis too."""
+
+    def translate(c: Call) -> Results:
+        (batch, *blocks), margins = c.integers(1), [n for pair in zip(c.integers(2), c.integers(3)) for n in pair]
+        if batch != 1 or any(margins[:2]):
+            raise Untranslatable
+        return move(c, c[0], [c.size(0, axis) for axis in range(1, c.rank())], blocks, margins[2:])
+
+    return translate
+
+
 def _reverse_sequence(c: Call) -> Results:
-    batch_axis, time_axis = (c.take(name) % c.rank() for name in ("batch_axis", "seq_axis"))
-    order = (time_axis, batch_axis, *(axis for axis in range(c.rank()) if axis not in (batch_axis, time_axis)))
-    return c.transpose(c.op("ReverseSequence", c.transpose(c[0], *order), c.indices(1)), *np.argsort(order).tolist())
+    return movement.reverse_sequence(c, c[0], c.indices(1), c.take("batch_axis"), c.take("seq_axis"), c.rank())
 
 
 TRANSLATIONS: dict[str, Translation] = {
+    "BatchToSpace": _in_blocks(movement.batch_to_space),
     "Broadcast": _broadcast,
     "Concat": lambda c: c.op("Concat", *c.inputs(), axis=c.take("axis")),
     "DepthToSpace": _depth_to_space,
@@ -193,6 +201,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "ShapeOf": lambda c: c.typed(c.op("Shape", c[0]), "output_type"),
     "ShuffleChannels": lambda c: _shuffled(c, c[0], c.take("axis", 1) % c.rank(), c.take("group", 1)),
     "Slice": _slice,
+    "SpaceToBatch": _in_blocks(movement.space_to_batch),
     "SpaceToDepth": _space_to_depth,
     "Split": _split,
     "Squeeze": _squeeze,

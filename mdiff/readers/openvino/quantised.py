@@ -20,13 +20,13 @@ def decompressed(c: Call) -> str:
     is_shifted = (centred.layer.type, len(centred.layer.inputs), centred.layer.attributes) == _SUBTRACTION
     widened, *shift = centred.layer.inputs if is_shifted else [centred]
     codes, zero = c.stored(widened), c.stored(shift[0]) if shift else None
-    if not (scale and codes and codes.dtype in _CODES and c.dtype() in dtypes.FLOATS) or (shift and not zero):
+    if not (scale and codes and codes.dtype in _CODES and c.dtype in dtypes.FLOATS) or (shift and not zero):
         return ""
     if codes.shape != c.layer.outputs[0].value.shape or scale.dtype not in dtypes.FLOATS:
         return ""
     is_whole = zero is None or zero.dtype == codes.dtype
     name = c.tensors[widened.layer.inputs[0] if widened.layer.inputs else widened]
-    real = c.cast(dequantize_broadcast(c.builder, name, codes.shape, scale, zero if is_whole else None), c.dtype())
+    real = c.cast(dequantize_broadcast(c.builder, name, codes.shape, scale, zero if is_whole else None), c.dtype)
     return real if is_whole else c.op("Sub", real, c.op("Mul", c.tensors[shift[0]], c[1]))
 
 
@@ -39,13 +39,13 @@ def _fake_quantize(c: Call) -> Results:
     if not dtype or last < 1 or not (np.isfinite([low, high, out_low, out_high]).all() and (low < high).all()):
         raise Untranslatable
     step, out_step = (high - low) / last, (out_high - out_low) / last
-    x = c.cast(c[0], "float32") if c.dtype() != "float32" else c[0]
+    x = c.cast(c[0], "float32") if c.dtype != "float32" else c[0]
     if last != dtypes.integer_range(dtype)[1]:
         x = c.op("Min", x, c.number(high, "float32"))
     zero = np.clip(np.round(-low / step), 0, last)
     x = _rounded(c, _shifted(c, x, -low - zero * step, step), dtype, zero, step, out_step)
     x = _shifted(c, x, out_low + zero * out_step, out_step)
-    return c.cast(x, c.dtype()) if c.dtype() != "float32" else x
+    return c.cast(x, c.dtype) if c.dtype != "float32" else x
 
 
 def _rounded(c: Call, x: str, dtype: str, zeros: Array, *steps: Array) -> str:

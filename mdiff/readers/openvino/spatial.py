@@ -21,9 +21,9 @@ _NEAREST = {name: name for name in ("round_prefer_floor", "round_prefer_ceil", "
 
 
 def _window(c: Call, kernel: tuple[int, ...]) -> dict[str, Any]:
-    attrs: dict[str, Any] = {"kernel_shape": kernel, "strides": c.sizes("strides")}
-    attrs["dilations"] = c.sizes("dilations", ()) or (1,) * len(kernel)
-    pads = c.sizes("pads_begin", ()) + c.sizes("pads_end", ())
+    attrs: dict[str, Any] = {"kernel_shape": kernel, "strides": c.numbers("strides")}
+    attrs["dilations"] = c.numbers("dilations", ()) or (1,) * len(kernel)
+    pads = c.numbers("pads_begin", ()) + c.numbers("pads_end", ())
     if auto_pad := c.word("auto_pad", _AUTO_PADS, "explicit"):
         return attrs | {"auto_pad": auto_pad}
     return attrs | {"pads": pads or (0, 0) * len(kernel)}
@@ -33,9 +33,9 @@ def _convolution(kind: str, *, grouped: bool) -> Translation:
     """A grouped filter has its groups on an axis of their own."""
 
     def convolve(c: Call) -> Results:
-        sizes = [c.size(1, axis) for axis in range(c.rank(1))]
+        sizes = c.sizes(1)
         weight = c.reshape(c[1], [sizes[0] * sizes[1], *sizes[2:]]) if grouped else c[1]
-        attrs = _window(c, tuple(sizes[2 + grouped :]))
+        attrs = _window(c, sizes[2 + grouped :])
         if kind == "ConvTranspose":
             attrs = _transposed(c, attrs)
         return c.op(kind, c[0], weight, group=sizes[0] if grouped else 1, **attrs)
@@ -46,7 +46,7 @@ def _convolution(kind: str, *, grouped: bool) -> Translation:
 def _transposed(c: Call, attrs: dict[str, Any]) -> dict[str, Any]:
     """Pads follow from the size of the result where that is an input. Automatic pads are none without one."""
     auto_pad, count = attrs.pop("auto_pad", ""), len(attrs["kernel_shape"])
-    extra = c.sizes("output_padding", ()) or (0,) * count
+    extra = c.numbers("output_padding", ()) or (0,) * count
     pads = attrs.get("pads", (0, 0) * count)
     if not c.has(2):
         return attrs | {"pads": pads, "output_padding": extra}
@@ -67,7 +67,7 @@ def _transposed(c: Call, attrs: dict[str, Any]) -> dict[str, Any]:
 
 def _pooling(c: Call, *, counts_pads: bool = False) -> dict[str, Any]:
     """Rounding up may add a last window that the vocabulary leaves out, or averages over fewer values."""
-    attrs = _window(c, c.sizes("kernel"))
+    attrs = _window(c, c.numbers("kernel"))
     rounding = c.word("rounding_type", {name: name for name in ("floor", "ceil", "ceil_torch")}, "floor")
     if rounding == "floor" or attrs.get("auto_pad", "").startswith("SAME"):
         return attrs
@@ -128,7 +128,7 @@ def _interpolate(c: Call) -> Results:
         attrs["nearest_mode"] = c.word("nearest_mode", _NEAREST, "round_prefer_floor")
     if attrs["mode"] == "cubic":
         attrs["cubic_coeff_a"] = float(c.take("cube_coeff", -0.75))
-    if any(c.sizes("pads_begin", ()) + c.sizes("pads_end", ())):
+    if any(c.numbers("pads_begin", ()) + c.numbers("pads_end", ())):
         raise Untranslatable
     scales_at = 2 if c.layer.opset < 11 else 1
     if c.has(scales_at + 1):
@@ -148,8 +148,8 @@ def _grid_sample(c: Call) -> Results:
 def _col2im(c: Call) -> Results:
     if c.rank() != 3:
         raise Untranslatable
-    pads = c.sizes("pads_begin", (0, 0)) + c.sizes("pads_end", (0, 0))
-    steps = {name: c.sizes(name, (1, 1)) for name in ("strides", "dilations")}
+    pads = c.numbers("pads_begin", (0, 0)) + c.numbers("pads_end", (0, 0))
+    steps = {name: c.numbers(name, (1, 1)) for name in ("strides", "dilations")}
     return c.op("Col2Im", c[0], c.vector(1), c.vector(2), pads=pads, **steps)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from mdiff.errors import MdiffError
 from mdiff.graph import Model
-from mdiff.readers.kit.call import MISFITS
+from mdiff.readers.kit.call import MALFORMED
 from mdiff.readers.pt2 import archive, programs, schema
 from mdiff.readers.pt2.weights import Weights
 
@@ -19,7 +19,7 @@ def read(path: Path) -> Model:
         try:
             for name, member in members.programs().items():
                 _add_program(model, name, members.json(member), Weights(members, name))
-        except (*MISFITS, AttributeError, RecursionError) as error:
+        except (*MALFORMED, AttributeError, RecursionError) as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else "a field is not of its type"
             raise MdiffError(f"the program is corrupt, or of an unknown version: {reason}") from None
         model.metadata |= members.extra_files()

@@ -9,7 +9,7 @@ from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Node, Op, Port, Value
 from mdiff.readers import aten
 from mdiff.readers.aten import Name
-from mdiff.readers.kit import files
+from mdiff.readers.kit import files, naming
 from mdiff.readers.kit.call import Call
 from mdiff.readers.pt2 import control, effects, origins, schema, weights
 from mdiff.readers.pt2.aliases import Versions, View
@@ -181,9 +181,7 @@ class _Names:
         return tensor
 
     def resolve(self, name: str) -> Any:
-        if name not in self.known:
-            raise MdiffError(f"the graph reads {name!r}, which nothing before it defines")
-        return self.known[name]
+        return naming.resolve(self.known, name, "the graph")
 
 
 def _as_list(argument: Any) -> list[Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from mdiff.graph import Graph, Model, Port, Tensor
 from mdiff.readers.aten import Name
+from mdiff.readers.kit import naming
 from mdiff.readers.pt2 import schema
 from mdiff.readers.pt2.graphs import Translator
 from mdiff.readers.pt2.schema import Json
@@ -52,9 +53,8 @@ class _Interface:
         if kind in _STORED:
             key = str(spec[_STORED[kind]])
             tensor = self._weights.tensor(key, value)
-            constant = self._first_names.setdefault(
-                tensor, Name(f"{key}()" if key in self._fx["tensor_values"] else key)
-            )
+            unique = f"{key}()" if key in self._fx["tensor_values"] else key
+            constant = self._first_names.setdefault(tensor, Name(unique))
             self._graph.constants[str(constant)] = tensor
             return self._inputs.setdefault(key, constant)
         if kind != "user_input":
@@ -78,16 +78,15 @@ class _Interface:
         for name in dict.fromkeys(map(str, self._inputs.values())):
             if name not in self._updated and not translator.versions.was_written(name):
                 continue
-            graph.outputs.append(
-                translator.port(f"{name} (updated)", self._updated.get(name) or translator.tensor(Name(name)))
-            )
+            latest = self._updated.get(name) or translator.tensor(Name(name))
+            graph.outputs.append(translator.port(naming.updated(name), latest))
             if initial := graph.constants.get(name):
                 translator.declare(name, translator.builder.value(name))
                 del graph.constants[name]
                 if initial.absent:
                     self._model.unread.append(f"what {name} starts as: {initial.absent}")
                 elif initial.array().any():
-                    graph.outputs.append(translator.port(f"{name} (initial)", translator.builder.constant(initial)))
+                    graph.outputs.append(translator.port(naming.initial(name), translator.builder.constant(initial)))
 
 
 def _output_keys(module: Json) -> Iterator[str]:

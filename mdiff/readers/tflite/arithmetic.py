@@ -1,10 +1,10 @@
 """Elementwise ops, reductions and matrix products."""
 
 from functools import reduce
-from math import pi
 
 from mdiff.graph import Untranslatable, dtypes
 from mdiff.readers.kit.call import Results
+from mdiff.readers.kit.positional import renamed
 from mdiff.readers.tflite.call import Call, Translation
 
 RENAMED = {
@@ -34,10 +34,6 @@ REDUCTIONS = {
     "REDUCE_PROD": "ReduceProd",
     "SUM": "ReduceSum",
 }
-
-
-def renamed(kind: str) -> Translation:
-    return lambda c: c.op(kind, *c.inputs())
 
 
 def _clipped(activation: str) -> Translation:
@@ -86,13 +82,12 @@ def _fully_connected(c: Call) -> Results:
         raise Untranslatable
     if not c.option("keep_num_dims") and shape[1:] != c.slot(1).default_shape[1:]:
         x = c.reshape(x, [-1, c.size(1, 1)])
-    product = c.op("MatMul", x, c.transpose(c[1], 1, 0))
-    return c.op("Add", product, c[2]) if c.has(2) else product
+    return c.add(c.op("MatMul", x, c.transpose(c[1], 1, 0)), c.optional(2))
 
 
 def _batch_matmul(c: Call) -> Results:
     def operand(position: int, adjoint: str) -> str:
-        return c.swap_last_axes(c[position], len(c.shape(position))) if c.option(adjoint) else c[position]
+        return c.swap_last_axes(c[position], c.rank(position)) if c.option(adjoint) else c[position]
 
     if c.dtype in dtypes.INTEGERS:  # the raw accumulator of a quantised product
         raise Untranslatable
@@ -106,13 +101,6 @@ def _top_k(c: Call) -> Results:
 
 def _cumsum(c: Call) -> Results:
     return c.op("CumSum", c[0], c[1], exclusive=int(c.option("exclusive")), reverse=int(c.option("reverse")))
-
-
-def _atan2(c: Call) -> Results:
-    y, x, zero = c[0], c[1], c.number(0)
-    angle = c.op("Where", c.op("Equal", y, zero), zero, c.op("Atan", c.op("Div", y, x)))
-    half_turn = c.op("Where", c.op("Less", y, zero), c.number(-pi), c.number(pi))
-    return c.op("Where", c.op("Less", x, zero), c.op("Add", angle, half_turn), angle)
 
 
 def _non_max_suppression(c: Call) -> Results:
@@ -144,7 +132,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "ADD_N": lambda c: reduce(lambda x, y: c.op("Add", x, y), c.inputs()),
     "ARG_MAX": _extreme("ArgMax"),
     "ARG_MIN": _extreme("ArgMin"),
-    "ATAN2": _atan2,
+    "ATAN2": lambda c: c.atan2(c[0], c[1], dtype=c.dtype),
     "BATCH_MATMUL": _batch_matmul,
     "CUMSUM": _cumsum,
     "DENSIFY": lambda c: c[0],
@@ -158,9 +146,9 @@ TRANSLATIONS: dict[str, Translation] = {
     "LEAKY_RELU": lambda c: c.op("LeakyRelu", c[0], alpha=float(c.option("alpha"))),
     "NON_MAX_SUPPRESSION_V4": _non_max_suppression,
     "NON_MAX_SUPPRESSION_V5": _non_max_suppression,
-    "NOT_EQUAL": lambda c: c.op("Not", c.op("Equal", c[0], c[1])),
+    "NOT_EQUAL": lambda c: c.not_equal(c[0], c[1]),
     "QUANTIZE": lambda c: c[0],
-    "RSQRT": lambda c: c.op("Reciprocal", c.op("Sqrt", c[0])),
+    "RSQRT": lambda c: c.rsqrt(c[0]),
     "SELECT": _select,
     "SOFTMAX": _softmax,
     "SQUARE": lambda c: c.square(c[0]),

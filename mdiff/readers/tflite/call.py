@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from mdiff.graph import Array, Builder, Decoded, Dim, Graph, Tensor, Untranslatable
-from mdiff.readers.kit import call
 from mdiff.readers.kit.call import Results
+from mdiff.readers.kit.positional import PositionalCall
 from mdiff.readers.kit.quantisation import Quantisation
 from mdiff.readers.tflite.integer import as_computed
 from mdiff.readers.tflite.schema import OMITTED, Operator, Subgraph
@@ -45,7 +45,7 @@ class Callees(Protocol):
         """As part of what the caller means, on the caller's operands. Returns its outputs."""
 
 
-class Call(call.Call):
+class Call(PositionalCall):
     def __init__(
         self, builder: Builder, operator: Operator, slots: Sequence[Slot], names: Sequence[str], callees: Callees
     ) -> None:
@@ -54,6 +54,7 @@ class Call(call.Call):
         self.stated_operands = [None if index == OMITTED else slots[index] for index in operator.inputs]
         self.stated_results = [slots[index] for index in operator.outputs]
         self.operands, self.results = as_computed(operator.op, self.stated_operands, self.stated_results)
+        self.count = len(self.operands)
         self.coded = False  # whether the translation gives codes, and not real numbers
         self.hints: dict[str, Any] = {}
         self.rounding = self._kernel_options()
@@ -96,7 +97,7 @@ class Call(call.Call):
         }
 
     def has(self, position: int) -> bool:
-        return position < len(self.operands) and self.operands[position] is not None
+        return position < self.count and self.operands[position] is not None
 
     def slot(self, position: int) -> Slot:
         if (slot := self.operands[position]) is None:
@@ -104,7 +105,7 @@ class Call(call.Call):
         return slot
 
     def __getitem__(self, position: int) -> str:
-        """An input, as real numbers."""
+
         slot, name = self.slot(position), self.names[position]
         if slot.blocks:
             ranges, axis, size = slot.blocks
@@ -115,21 +116,8 @@ class Call(call.Call):
             return self.builder.constant(_wide_bias(self.builder.tensor(name), slot.quantization.scales))
         return _quantisation(slot).dequantize(self.builder, name)
 
-    def inputs(self) -> list[str]:
-        return [self[position] for position in range(len(self.operands))]
-
-    def shape(self, position: int) -> tuple[Dim, ...]:
-        if (shape := self.slot(position).shape) is None:
-            raise Untranslatable
-        return shape
-
-    def size(self, position: int, axis: int) -> int:
-        if not isinstance(size := self.shape(position)[axis], int):
-            raise Untranslatable
-        return size
-
-    def sizes(self, position: int) -> list[int]:
-        return [self.size(position, axis) for axis in range(len(self.shape(position)))]
+    def stated_shape(self, position: int) -> tuple[Dim, ...] | None:
+        return self.slot(position).shape
 
     def is_constant(self, *positions: int) -> bool:
         return all(self.builder.tensor(self.names[position]) is not None for position in positions)
@@ -148,18 +136,8 @@ class Call(call.Call):
 
     @property
     def dtype(self) -> str:
-        """The type that the op computes in."""
+
         return "float32" if self.results[0].quantization else self.results[0].dtype
-
-    def number(self, value: Any, dtype: str = "") -> str:
-        return self.builder.constant(value, dtype or self.dtype)
-
-    def permute(self, x: str, perm: Sequence[int]) -> str:
-        """A transpose, if it moves anything."""
-        return x if list(perm) == list(range(len(perm))) else self.transpose(x, *perm)
-
-    def unpermute(self, x: str, perm: Sequence[int]) -> str:
-        return self.permute(x, [perm.index(axis) for axis in range(len(perm))])
 
     def activate(self, activation: str, x: str) -> str:
         match activation:

@@ -30,7 +30,7 @@ def _hadamard_rotation(c: Call) -> Results:
     c.ignore("random_binary_vector")  # the kernel does not read it
     if size < 1 or size & size - 1 or size**2 > MAX_EXPANDED_ELEMENTS:
         raise Untranslatable
-    if len(c.shape(0)) not in (2, 3) or c.size(0, -1) % size:
+    if c.rank() not in (2, 3) or c.size(0, -1) % size:
         raise Untranslatable
     matrix = c.builder.constant(_hadamard_matrix(size))
     if c.size(0, -1) == size:

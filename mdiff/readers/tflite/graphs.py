@@ -9,6 +9,7 @@ from typing import Any
 from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Node, Op, Port, Tensor
 from mdiff.readers.kit.files import MAX_NESTING
+from mdiff.readers.kit.naming import UniqueNames
 from mdiff.readers.tflite.call import Call
 from mdiff.readers.tflite.names import name_and_scope
 from mdiff.readers.tflite.schema import OMITTED, Signature, Subgraph, callees
@@ -23,7 +24,7 @@ class GraphMaker:
 
     def __init__(self, subgraph: Callable[[int], Subgraph], unread: list[str]) -> None:
         self._subgraph, self.unread = subgraph, unread
-        self._tensor_names, self._node_names = _Names(), _Names()
+        self._tensor_names, self._node_names = UniqueNames(), UniqueNames()
         self._uses: Counter[int] = Counter()
         self._depth = 0
 
@@ -112,7 +113,7 @@ class GraphMaker:
         return [name_of(at) for at in subgraph.outputs]
 
     def _declare(self, graph: Graph, slot: Slot) -> str:
-        graph.values[name := self._tensor_names.fresh(slot.name or "tensor")] = slot.value
+        graph.values[name := self._tensor_names.fresh(slot.name)] = slot.value
         return name
 
     def _add_node(self, call: Call) -> Sequence[str]:
@@ -142,19 +143,6 @@ class GraphMaker:
         stored = [tensor for slot in call.operands if slot and slot.blocks for tensor in slot.blocks.ranges]
         stored += filter(None, [operator.program])
         return Op(f"tflite.{node.op}", [*node.inputs, *map(call.builder.constant, stored)], node.outputs, attrs)
-
-
-class _Names:
-    def __init__(self) -> None:
-        self._uses: dict[str, int] = {}
-
-    def fresh(self, stem: str) -> str:
-        name = stem
-        while name in self._uses:
-            self._uses[stem] += 1
-            name = f"{stem}#{self._uses[stem]}"
-        self._uses[name] = 1
-        return name
 
 
 def _values(slot: Slot, is_scratch: bool) -> Tensor:

@@ -6,6 +6,7 @@ from mdiff.graph import Untranslatable
 from mdiff.readers.kit.call import Results
 from mdiff.readers.kit.idioms import END
 from mdiff.readers.kit.indexing import Masks, strided_slice
+from mdiff.readers.kit.movement import gather_in_batches, one_hot_mask, reverse_sequence
 from mdiff.readers.tflite.call import Call, Translation
 
 MAX_MIRRORED = 1 << 20  # the longest axis for which symmetric padding is spelled out as indices
@@ -61,12 +62,7 @@ def _strided_slice(c: Call) -> Results:
     if first := masks.from_start & masks.shrunk:  # LiteRT then picks the first element, whatever the index
         kept = [int(entry not in first) for entry in range(len(strides))]
         begins = c.op("Mul", begins, c.ints(kept)) if isinstance(begins, str) else np.multiply(begins, kept).tolist()
-    return strided_slice(c, c[0], begins, ends, strides, masks, lambda: len(c.shape(0)))
-
-
-def _reverse(c: Call) -> Results:
-    axes = c.integers(1)
-    return c.op("Slice", c[0], *map(c.ints, ([-1] * len(axes), [-END] * len(axes), axes, [-1] * len(axes))))
+    return strided_slice(c, c[0], begins, ends, strides, masks, c.rank)
 
 
 def _pads(c: Call) -> str:
@@ -97,24 +93,12 @@ def _gather(c: Call) -> Results:
     axis, batch_dims = c.option("axis"), c.option("batch_dims")
     if not batch_dims:
         return c.op("Gather", c[0], c[1], axis=axis)
-    rank, index_rank = len(c.shape(0)), len(c.shape(1))
-    axis, batch_dims = axis % rank, batch_dims + index_rank * (batch_dims < 0)
-    # `GatherND` picks along the axis that follows the batch, so the axes between the two step aside and back.
-    batch, between = range(batch_dims), range(batch_dims, axis)
-    x = c.permute(c[0], [*batch, axis, *between, *range(axis + 1, rank)])
-    picked = c.op("GatherND", x, c.unsqueeze(c.cast(c[1], "int64"), -1), batch_dims=batch_dims)
-    after = index_rank + len(between)
-    rest = range(after, after + rank - axis - 1)
-    return c.permute(picked, [*batch, *range(index_rank, after), *range(batch_dims, index_rank), *rest])
+    return gather_in_batches(c, c[0], c.cast(c[1], "int64"), axis, batch_dims, (c.rank(0), c.rank(1)))
 
 
 def _one_hot(c: Call) -> Results:
-    """A negative index lights nothing here, where `OneHot` would count from the end."""
-    rank = len(c.results[0].default_shape)
-    axis = c.option("axis") % rank
-    classes = c.op("Range", c.ints(0), c.reshape(c.vector(1), []), c.ints(1))
-    indices = c.unsqueeze(c.cast(c[0], "int64"), axis)
-    return c.op("Where", c.op("Equal", indices, c.reshape(classes, [-1] + [1] * (rank - axis - 1))), c[2], c[3])
+    indices, depth, rank = c.cast(c[0], "int64"), c.reshape(c.vector(1), []), len(c.results[0].default_shape)
+    return c.op("Where", one_hot_mask(c, indices, depth, c.option("axis"), rank), c[2], c[3])
 
 
 def _scatter_nd(c: Call) -> Results:
@@ -123,7 +107,7 @@ def _scatter_nd(c: Call) -> Results:
 
 
 def _reverse_sequence(c: Call) -> Results:
-    return c.op("ReverseSequence", c[0], c.vector(1), batch_axis=c.option("batch_dim"), time_axis=c.option("seq_dim"))
+    return reverse_sequence(c, c[0], c.vector(1), c.option("batch_dim"), c.option("seq_dim"), c.rank())
 
 
 TRANSLATIONS: dict[str, Translation] = {
@@ -143,7 +127,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "RANK": lambda c: c.cast(c.op("Size", c.op("Shape", c[0])), c.dtype),
     "RESHAPE": _reshape,
     "REVERSE_SEQUENCE": _reverse_sequence,
-    "REVERSE_V2": _reverse,
+    "REVERSE_V2": lambda c: c.flip(c[0], *c.integers(1)),
     "SCATTER_ND": _scatter_nd,
     "SHAPE": lambda c: c.cast(c.op("Shape", c[0]), c.dtype),
     "SLICE": _slice,

@@ -90,6 +90,5 @@ def read_subgraph(table: Any, op_names: list[tuple[str, bool]], buffers: Buffers
         inputs, outputs = indices(operator.InputsAsNumpy(), OMITTED), indices(operator.OutputsAsNumpy())
         intermediates = indices(operator.IntermediatesAsNumpy())
         operators.append(Operator(op, inputs, outputs, options, custom, intermediates, program))
-    return Subgraph(
-        text(table.Name()), slots, indices(table.InputsAsNumpy()), indices(table.OutputsAsNumpy()), operators
-    )
+    inputs, outputs = indices(table.InputsAsNumpy()), indices(table.OutputsAsNumpy())
+    return Subgraph(text(table.Name()), slots, inputs, outputs, operators)

@@ -5,18 +5,16 @@ from typing import Any
 
 from mdiff.graph import Untranslatable
 from mdiff.readers.kit.call import Results
+from mdiff.readers.kit.movement import batch_to_space, space_to_batch
+from mdiff.readers.kit.positional import on_channels_last
 from mdiff.readers.tflite.call import Call, Translation
-
-
-def _channels_first(step: Callable[[Call, str], str], *, rank: int = 4, operand: int = 0) -> Translation:
-    return lambda c: c.channels_last(step(c, c.channels_first(c[operand], rank)), rank)
 
 
 def _is_same(c: Call) -> bool:
     return {"SAME": True, "VALID": False}[c.option("padding")]
 
 
-def _overhang(size: int, extent: int, stride: int) -> int:
+def _same_padding(size: int, extent: int, stride: int) -> int:
     """How much SAME padding an axis gets in all."""
     return max((-(-size // stride) - 1) * stride + extent - size, 0)
 
@@ -30,7 +28,7 @@ def _window(c: Call, kernel: Sequence[int], dilations: Sequence[int]) -> dict[st
     for size, width, stride, dilation in zip(c.shape(0)[1:-1], kernel, strides, dilations, strict=True):
         if size is None and stride > 1:
             return attrs | {"auto_pad": "SAME_UPPER"}
-        totals.append(_overhang(int(size or 1), (width - 1) * dilation + 1, stride))
+        totals.append(_same_padding(int(size or 1), (width - 1) * dilation + 1, stride))
     return attrs | {"pads": (*(total // 2 for total in totals), *(total - total // 2 for total in totals))}
 
 
@@ -44,7 +42,7 @@ def _convolution(*weight_perm: int) -> Translation:
         group = c.slot(0).default_shape[-1] // per_group
         return c.op("Conv", x, c.transpose(c[1], *weight_perm), *bias, group=group, **_window(c, kernel, dilations))
 
-    return _channels_first(convolve, rank=len(weight_perm))
+    return on_channels_last(convolve, rank=len(weight_perm))
 
 
 def _transpose_conv(c: Call, x: str) -> str:
@@ -55,7 +53,7 @@ def _transpose_conv(c: Call, x: str) -> str:
     for axis, width, stride in zip((1, 2), kernel, strides):
         if (wanted[axis] - (1 if _is_same(c) else width)) // stride + 1 != c.size(2, axis):
             raise Untranslatable  # the convolution that it undoes must give the input's size
-        begins.append(_overhang(wanted[axis], width, stride) // 2 if _is_same(c) else 0)
+        begins.append(_same_padding(wanted[axis], width, stride) // 2 if _is_same(c) else 0)
         ends.append((c.size(2, axis) - 1) * stride + width - begins[-1] - wanted[axis])
     return c.op(
         "ConvTranspose",
@@ -83,7 +81,7 @@ def _resize(**attrs: str) -> Translation:
         settings = attrs | (rounding if attrs["mode"] == "nearest" else {})
         return c.op("Resize", x, "", "", sizes, coordinate_transformation_mode=mode, **settings)
 
-    return _channels_first(resize)
+    return on_channels_last(resize)
 
 
 def _lrn(c: Call, x: str) -> str:
@@ -91,41 +89,29 @@ def _lrn(c: Call, x: str) -> str:
     return c.op("LRN", x, size=size, alpha=c.option("alpha") * size, beta=c.option("beta"), bias=c.option("bias"))
 
 
-def _space_to_batch(c: Call) -> Results:
-    block, pads = c.integers(1), c.integers(2)
-    count, channels = len(block), c.size(0, -1)
-    padded = c.op("Pad", c[0], c.ints([0, *pads[::2], 0, 0, *pads[1::2], 0]))
-    sizes = [(c.size(0, axis + 1) + sum(pads[2 * axis : 2 * axis + 2])) // block[axis] for axis in range(count)]
-    split = c.reshape(padded, [-1, *(size for pair in zip(sizes, block) for size in pair), channels])
-    moved = c.transpose(split, *range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2))
-    return c.reshape(moved, [-1, *sizes, channels])
+def _in_blocks(move: Callable[..., str]) -> Translation:
+    """The channels are one more axis, with a block of one and no margins."""
 
+    def translate(c: Call) -> Results:
+        sizes = [c.size(0, axis) for axis in range(1, c.rank())]
+        return move(c, c[0], sizes, [*c.integers(1), 1], [*c.integers(2), 0, 0])
 
-def _batch_to_space(c: Call) -> Results:
-    block, crops = c.integers(1), c.integers(2)
-    count = len(block)
-    *sizes, channels = (c.size(0, axis) for axis in range(1, count + 2))
-    split = c.reshape(c[0], [*block, -1, *sizes, channels])
-    moved = c.transpose(split, count, *(at for axis in range(count) for at in (count + 1 + axis, axis)), 2 * count + 1)
-    full = [size * factor for size, factor in zip(sizes, block)]
-    ends = [size - crop for size, crop in zip(full, crops[1::2])]
-    whole = c.reshape(moved, [-1, *full, channels])
-    return c.op("Slice", whole, *map(c.ints, (crops[::2], ends, range(1, count + 1))))
+    return translate
 
 
 TRANSLATIONS: dict[str, Translation] = {
-    "AVERAGE_POOL_2D": _channels_first(_pool("AveragePool")),
-    "BATCH_TO_SPACE_ND": _batch_to_space,
+    "AVERAGE_POOL_2D": on_channels_last(_pool("AveragePool")),
+    "BATCH_TO_SPACE_ND": _in_blocks(batch_to_space),
     "CONV_2D": _convolution(0, 3, 1, 2),
     "CONV_3D": _convolution(4, 3, 0, 1, 2),
     "DEPTHWISE_CONV_2D": _convolution(3, 0, 1, 2),
-    "DEPTH_TO_SPACE": _channels_first(lambda c, x: c.op("DepthToSpace", x, blocksize=c.option("block_size"))),
-    "L2_POOL_2D": _channels_first(lambda c, x: c.op("Sqrt", _pool("AveragePool")(c, c.square(x)))),
-    "LOCAL_RESPONSE_NORMALIZATION": _channels_first(_lrn),
-    "MAX_POOL_2D": _channels_first(_pool("MaxPool")),
+    "DEPTH_TO_SPACE": on_channels_last(lambda c, x: c.op("DepthToSpace", x, blocksize=c.option("block_size"))),
+    "L2_POOL_2D": on_channels_last(lambda c, x: c.op("Sqrt", _pool("AveragePool")(c, c.square(x)))),
+    "LOCAL_RESPONSE_NORMALIZATION": on_channels_last(_lrn),
+    "MAX_POOL_2D": on_channels_last(_pool("MaxPool")),
     "RESIZE_BILINEAR": _resize(mode="linear"),
     "RESIZE_NEAREST_NEIGHBOR": _resize(mode="nearest"),
-    "SPACE_TO_BATCH_ND": _space_to_batch,
-    "SPACE_TO_DEPTH": _channels_first(lambda c, x: c.op("SpaceToDepth", x, blocksize=c.option("block_size"))),
-    "TRANSPOSE_CONV": _channels_first(_transpose_conv, operand=2),
+    "SPACE_TO_BATCH_ND": _in_blocks(space_to_batch),
+    "SPACE_TO_DEPTH": on_channels_last(lambda c, x: c.op("SpaceToDepth", x, blocksize=c.option("block_size"))),
+    "TRANSPOSE_CONV": on_channels_last(_transpose_conv, operand=2),
 }

@@ -14,7 +14,7 @@ def _part(c: Call, index: int) -> str:
 def _rfft2d(c: Call) -> Results:
     """A spectrogram's frames come as images that are one row high."""
     height, width = c.integers(1)
-    rank = len(c.shape(0))
+    rank = c.rank()
     rows = c.op("DFT", c.unsqueeze(c[0], -1), c.ints(width), c.ints(rank - 1), onesided=1)
     return rows if height == c.shape(0)[-2] == 1 else c.op("DFT", rows, c.ints(height), c.ints(rank - 2))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdiff.graph import Untranslatable, dtypes
 from mdiff.readers.kit.call import Results
-from mdiff.readers.tflite.arithmetic import renamed
+from mdiff.readers.kit.positional import renamed
 from mdiff.readers.tflite.call import Call, Translation
 
 BINARY = {"STABLEHLO_ADD": "Add", "STABLEHLO_MAXIMUM": "Max", "STABLEHLO_MINIMUM": "Min", "STABLEHLO_MULTIPLY": "Mul"}
@@ -33,23 +33,23 @@ def _others(axes: Sequence[int], rank: int) -> list[int]:
 
 def _index_vectors(c: Call) -> str:
     """The second operand, with each index vector along the last axis."""
-    rank, along, indices = len(c.shape(1)), c.option("index_vector_dim"), c.cast(c[1], "int64")
+    rank, along, indices = c.rank(1), c.option("index_vector_dim"), c.cast(c[1], "int64")
     return c.unsqueeze(indices, -1) if along == rank else c.permute(indices, [*_others([along], rank), along])
 
 
 def _scatter_along(c: Call, axes: Sequence[int], indices: str, updates: str, reduction: str = "none") -> str:
     """Writes into the first operand. Indices address `axes`, and `updates` end with its other axes."""
-    perm = [*axes, *_others(axes, len(c.shape(0)))]
+    perm = [*axes, *_others(axes, c.rank())]
     return c.unpermute(c.op("ScatterND", c.permute(c[0], perm), indices, updates, reduction=reduction), perm)
 
 
 def _scatter(c: Call) -> Results:
     """Where each index picks one place along some axes, and the whole of the others."""
     axes, window = c.listed("scatter_dims_to_operand_dims"), c.listed("update_window_dims")
-    whole = [c.shape(0)[axis] for axis in _others(axes, len(c.shape(0)))]
+    whole = [c.shape(0)[axis] for axis in _others(axes, c.rank())]
     if sorted(axes) != c.listed("inserted_window_dims") or [c.shape(2)[axis] for axis in window] != whole:
         raise Untranslatable
-    updates = c.permute(c[2], [*_others(window, len(c.shape(2))), *window])
+    updates = c.permute(c[2], [*_others(window, c.rank(2)), *window])
     return _scatter_along(c, axes, _index_vectors(c), updates, _combiner(c, "update_computation_subgraph_index"))
 
 
@@ -95,9 +95,13 @@ def _padded(c: Call, lows: Sequence[int], highs: Sequence[int], gaps: Sequence[i
     return c.op("Pad", x, c.ints(pads), fill) if any(pads) else x
 
 
+def _pad(c: Call) -> Results:
+    return _padded(c, c.listed("edge_padding_low"), c.listed("edge_padding_high"), c.listed("interior_padding"))
+
+
 def _reduce_window(c: Call) -> Results:
     """A pool over the axes that the window spans, once two others stand for batch and channels."""
-    kind, start, rank = _combiner(c, "body_subgraph_index"), c.array(1).item(), len(c.shape(0))
+    kind, start, rank = _combiner(c, "body_subgraph_index"), c.array(1).item(), c.rank()
     neutral = start == 0 if kind == "add" else kind == "max" and start <= -dtypes.FLOATS[c.dtype][2]
     if not neutral or c.dtype not in dtypes.FLOATS:
         raise Untranslatable
@@ -124,9 +128,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "DYNAMIC_UPDATE_SLICE": _dynamic_update_slice,
     "STABLEHLO_AND": lambda c: c.op("And" if c.dtype == "bool" else "BitwiseAnd", c[0], c[1]),
     "STABLEHLO_GATHER": _gather,
-    "STABLEHLO_PAD": lambda c: _padded(
-        c, *map(c.listed, ("edge_padding_low", "edge_padding_high", "interior_padding"))
-    ),
+    "STABLEHLO_PAD": _pad,
     "STABLEHLO_REDUCE_WINDOW": _reduce_window,
     "STABLEHLO_SCATTER": _scatter,
 }

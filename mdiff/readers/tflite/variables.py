@@ -6,6 +6,7 @@ A variable that is written only while the model is initialised is just a constan
 from collections.abc import Callable, Iterator, Sequence
 
 from mdiff.graph import Untranslatable
+from mdiff.readers.kit import naming
 from mdiff.readers.kit.call import Results
 from mdiff.readers.tflite.call import Call, Translation
 from mdiff.readers.tflite.schema import OMITTED, Operator, Subgraph, callees
@@ -98,16 +99,16 @@ def _threaded(graph: Subgraph, start: int, written: set[str]) -> Subgraph:
         elif operator.op == ASSIGN and position < start:
             initial[name] = operator.inputs[1]
         elif operator.op == ASSIGN:
-            latest[name] = assign(operator.inputs[1], f"{name} (updated)")
+            latest[name] = assign(operator.inputs[1], naming.updated(name))
         else:
             if name in initial and (position < start or name not in written):
                 source = initial[name]
             elif (source := latest.get(name, before.get(name, OMITTED))) == OMITTED:
                 source = before[name] = like(operator.outputs[0], name)
             operators.append(operator._replace(inputs=(source,)))
-    # Other formats start every state at zero, so only another start needs an output that shows it.
+
     starts = [
-        assign(initial[name], f"{name} (initial)")
+        assign(initial[name], naming.initial(name))
         for name in sorted(before)
         if name in initial and not _is_zero(slots[initial[name]])
     ]

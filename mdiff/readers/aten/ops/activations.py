@@ -84,7 +84,7 @@ OPS: Table = {
     "relu6(self)": lambda c, x: clamp(c, x, 0, 6),
     "selu(self)": plain("Selu"),
     "sigmoid(self)": plain("Sigmoid"),
-    "silu(self)": lambda c, x: c.op("Mul", x, c.op("Sigmoid", x)),
+    "silu(self)": Call.silu,
     "softmax.int(self, dim, ~dtype)": _along("Softmax"),
     "softplus(self, beta=1, threshold=20)": _softplus,
     "softshrink(self, lambd=0.5)": lambda c, x, limit: c.op("Shrink", x, lambd=float(limit), bias=float(limit)),

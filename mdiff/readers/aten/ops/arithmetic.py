@@ -29,7 +29,7 @@ def comparison(kind: str) -> Callable[..., str]:
 
 
 def not_equal(c: Call, x: Operand, y: Operand) -> str:
-    return c.result(c.op("Not", c.op("Equal", *c.common(x, y))), "bool")
+    return c.result(c.not_equal(*c.common(x, y)), "bool")
 
 
 def _logical(kind: str) -> Callable[..., str]:
@@ -99,10 +99,7 @@ def clamp(c: Call, x: str, low: Operand | None, high: Operand | None) -> str:
 
 
 def atan2(c: Call, y: str, x: str) -> str:
-    half_turn = where(c, c.apply("Less", y, 0), -math.pi, math.pi)
-    angle = c.op("Atan", c.apply("Div", y, x))
-    angle = where(c, c.apply("Less", x, 0), c.op("Add", angle, half_turn), angle)
-    return where(c, c.op("And", c.apply("Equal", x, 0), c.apply("Equal", y, 0)), 0, angle)
+    return c.atan2(c.to(y), c.to(x), dtype=c.dtype)
 
 
 def _test(kind: str, **attrs: int) -> Callable[..., str]:
@@ -174,7 +171,7 @@ OPS: Table = {
     "pow.Tensor_Tensor|Tensor_Scalar|Scalar(self, exponent)": plain("Pow"),
     "remainder.Tensor|Scalar|Scalar_Tensor(self, other)": remainder,
     "round.decimals(self, decimals)": _round_to,
-    "rsqrt(self)": lambda c, x: c.op("Reciprocal", c.apply("Sqrt", x)),
+    "rsqrt(self)": lambda c, x: c.rsqrt(c.to(x)),
     "rsub.Tensor|Scalar(self, other, alpha=1)": lambda c, x, y, alpha: _subtract(c, y, x, alpha),
     "sign sgn(self)": lambda c, x: x if c.dtype == "bool" else c.op("Sign", x),
     "square(self)": lambda c, x: c.square(c.to(x)),

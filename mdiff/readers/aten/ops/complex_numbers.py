@@ -1,6 +1,6 @@
 """Ops on complex tensors. Each is held as real, with a last axis of two for its parts, as ONNX has it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from mdiff.graph import Untranslatable
@@ -66,6 +66,19 @@ def axes_of(c: Call, x: str, dims: Sequence[int]) -> list[int]:
     return [range(c.rank(x) - c.is_complex(x))[dim] for dim in dims]
 
 
+def _along(function: Callable[..., str]) -> Callable[..., str]:
+    """An op on reals that takes a dimension."""
+    return lambda c, x, dim, *rest: function(c, x, _dim(dim), *rest)
+
+
+def _index_select(c: Call, x: str, dim: int, index: str) -> str:
+    return c.op("Gather", x, indexing.with_an_axis(c, index), axis=_dim(dim))
+
+
+def _polar(c: Call, size: str, angle: str) -> str:
+    return c.stack([c.op("Mul", size, c.op(kind, angle)) for kind in ("Cos", "Sin")], -1)
+
+
 OPS: Table = {
     **{key: _converted for key, function in creation.OPS.items() if function is creation.same},
     "_conj conj conj_physical(self)": conjugate,
@@ -78,25 +91,19 @@ OPS: Table = {
     "expand(self, size, ~implicit)": lambda c, x, sizes: movement.expand(c, x, [*sizes, 2]),
     "imag(self)": lambda c, x: movement.select(c, x, -1, 1),
     "index.Tensor(self, indices)": indexing.pick,
-    "index_select(self, dim, index)": lambda c, x, dim, index: indexing.pick(
-        c, x, [*[None] * axes_of(c, x, [dim])[0], indexing.with_an_axis(c, index)]
-    ),
+    "index_select(self, dim, index)": _index_select,
     "mul.Tensor|Scalar(self, other)": _multiply,
     "permute(self, dims)": lambda c, x, dims: c.permute(x, [*axes_of(c, x, dims), len(dims)]),
-    "polar(abs, angle)": lambda c, size, angle: c.stack(
-        [c.op("Mul", size, c.op(f, angle)) for f in ("Cos", "Sin")], -1
-    ),
+    "polar(abs, angle)": _polar,
     "real(self)": lambda c, x: movement.select(c, x, -1, 0),
     "reshape(self, shape)": lambda c, x, sizes: c.view(x, [*sizes, 2]),
-    "select.int(self, dim, index)": lambda c, x, dim, index: movement.select(c, x, _dim(dim), index),
-    "slice.Tensor(self, dim=0, start=None, end=None, step=1)": lambda c, x, dim, *rest: movement.sliced(
-        c, x, _dim(dim), *rest
-    ),
-    "squeeze.dim(self, dim)": lambda c, x, dim: movement.squeeze(c, x, _dim(dim)),
+    "select.int(self, dim, index)": _along(movement.select),
+    "slice.Tensor(self, dim=0, start=None, end=None, step=1)": _along(movement.sliced),
+    "squeeze.dim(self, dim)": _along(movement.squeeze),
     "squeeze.dims(self, dim)": lambda c, x, dims: movement.squeeze(c, x, [*map(_dim, dims)]),
     "sub.Tensor(self, other, alpha=1)": partial(_termwise, "Sub"),
     "transpose.int(self, dim0, dim1)": lambda c, x, *dims: movement.transpose(c, x, *map(_dim, dims)),
-    "unsqueeze(self, dim)": lambda c, x, dim: c.unsqueeze(x, _dim(dim)),
+    "unsqueeze(self, dim)": _along(Call.unsqueeze),
     "view(self, size)": lambda c, x, sizes: c.view(x, [*sizes, 2]),
     "view_as_complex view_as_real(self)": creation.same,
 }

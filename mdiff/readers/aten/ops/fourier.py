@@ -63,11 +63,12 @@ def _family(name: str, translate: Callable[..., str]) -> Table:
         dims = dims or range(-(len(lengths) if lengths else c.rank(x) - c.is_complex(x)), 0)
         return translate(c, x, dims, 2 - _NORMS[norm] if name.startswith("i") else _NORMS[norm], lengths)
 
+    def over_two(c: Call, x: str, lengths: Sequence[Size] | None, dims: Sequence[int] | None, norm: str | None) -> str:
+        return over(c, x, lengths, dims or [-2, -1], norm)
+
     return {
         f"fft_{name}(self, n=None, dim=-1, norm=None)": lambda c, x, n, dim, norm: over(c, x, n and [n], [dim], norm),
-        f"fft_{name}2(self, s=None, dim=None, norm=None)": lambda c, x, s, dims, norm: over(
-            c, x, s, dims or [-2, -1], norm
-        ),
+        f"fft_{name}2(self, s=None, dim=None, norm=None)": over_two,
         f"fft_{name}n(self, s=None, dim=None, norm=None)": over,
     }
 
@@ -105,9 +106,7 @@ OPS: Table = {
     **OF_REALS,
     **_family("fft", lambda c, x, dims, power, lengths: _between_complex(c, x, dims, power, True, lengths)),
     **_family("ifft", lambda c, x, dims, power, lengths: _between_complex(c, x, dims, power, False, lengths)),
-    **_family(
-        "irfft", lambda c, x, dims, power, lengths: _to_real(c, x, dims, power, lengths and lengths[-1], lengths)
-    ),
+    **_family("irfft", lambda c, x, dims, power, sizes: _to_real(c, x, dims, power, sizes and sizes[-1], sizes)),
     **_family("rfft", lambda c, x, dims, power, lengths: _from_real(c, x, dims, power, True, lengths)),
     "_fft_c2c(self, dim, normalization, forward)": _between_complex,
     "_fft_c2r(self, dim, normalization, last_dim_size)": _to_real,

@@ -113,7 +113,7 @@ def _embedding_bag(
     members = c.op("Xor", c.part(begun, 0, 0, -1), c.part(begun, 0, 1, c.calc("Add", c.size(offsets, 0), 1)))
     if padding is not None:
         padding %= c.static(c.shape(table)[0])
-        members = c.op("And", members, c.op("Not", c.op("Equal", *c.common(indices, padding))))
+        members = c.op("And", members, c.not_equal(*c.common(indices, padding)))
     rows, shares = c.op("Gather", table, indices), c.cast(members, c.dtype)
     if mode == 0:
         return c.op("MatMul", c.op("Mul", shares, weights) if weights else shares, rows)

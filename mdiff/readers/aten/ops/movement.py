@@ -93,9 +93,7 @@ def _split(c: Call, x: str, sizes: Sequence[Size], dim: int) -> list[str]:
 
 def _split_every(c: Call, x: str, size: Size, dim: int) -> list[str]:
     starts = [c.calc("Mul", size, i) for i in range(len(c.outputs))]
-    return [
-        c.part(x, dim, start, end) if used else "" for used, (start, end) in zip(c.outputs, pairwise([*starts, END]))
-    ]
+    return [used and c.part(x, dim, *span) for used, span in zip(c.outputs, pairwise([*starts, END]))]
 
 
 def _chunk(c: Call, x: str, chunks: int, dim: int) -> list[str]:
@@ -122,9 +120,7 @@ def _concat(c: Call, tensors: Sequence[str], dim: int) -> str:
 
 
 def _flip(c: Call, x: str, dims: Sequence[int]) -> str:
-    if not (dims and c.rank(x)):
-        return x
-    return c.op("Slice", x, *map(c.builder.ints, ([-1] * len(dims), [-END] * len(dims), dims, [-1] * len(dims))))
+    return c.flip(x, *dims) if c.rank(x) else x
 
 
 def _roll(c: Call, x: str, shifts: Sequence[Size], dims: Sequence[int]) -> str:

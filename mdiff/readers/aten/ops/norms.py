@@ -6,10 +6,10 @@ from mdiff.graph.dtypes import FLOATS
 from mdiff.readers.aten.call import Call, Size, Table
 from mdiff.readers.aten.ops.reductions import moments, norm
 
-Optional = str | None
+Given = str | None  # a tensor that may be left out
 
 
-def _affine(c: Call, weight: Optional, bias: Optional, sizes: Sequence[Size]) -> list[str]:
+def _affine(c: Call, weight: Given, bias: Given, sizes: Sequence[Size]) -> list[str]:
     """A scale and a shift, which ONNX requires and PyTorch may leave out."""
     return [c.to(x) if x else c.expand(c.to(neutral), sizes) for x, neutral in ((weight, 1), (bias, 0))]
 
@@ -17,22 +17,22 @@ def _affine(c: Call, weight: Optional, bias: Optional, sizes: Sequence[Size]) ->
 def _statistics(c: Call, x: str, axes: Sequence[int], eps: float) -> list[str]:
     """The mean and the inverse deviation, which the native ops also return."""
     mean, variance = moments(c, x, axes)
-    return [mean, c.op("Reciprocal", c.op("Sqrt", c.apply("Add", variance, eps)))]
+    return [mean, c.rsqrt(c.apply("Add", variance, eps))]
 
 
-def _layer_norm(c: Call, x: str, shape: Sequence[Size], weight: Optional, bias: Optional, eps: float) -> list[str]:
+def _layer_norm(c: Call, x: str, shape: Sequence[Size], weight: Given, bias: Given, eps: float) -> list[str]:
     affine = _affine(c, weight, bias, shape)[: 1 + bool(bias)]
     y = c.apply("LayerNormalization", x, *affine, axis=-len(shape), epsilon=float(eps))
     return [y, *_statistics(c, x, range(-len(shape), 0), eps)] if any(c.outputs[1:]) else [y]
 
 
-def _rms_norm(c: Call, x: str, shape: Sequence[Size], weight: Optional, eps: float | None) -> str:
+def _rms_norm(c: Call, x: str, shape: Sequence[Size], weight: Given, eps: float | None) -> str:
     eps = 2 * FLOATS["float64" if c.dtype == "float64" else "float32"][0] if eps is None else eps
     scale = c.to(weight) if weight else c.expand(c.to(1), shape)
     return c.apply("RMSNormalization", x, scale, axis=-len(shape), epsilon=float(eps))
 
 
-def _group_norm(c: Call, x: str, groups: int, weight: Optional, bias: Optional, eps: float) -> list[str]:
+def _group_norm(c: Call, x: str, groups: int, weight: Given, bias: Given, eps: float) -> list[str]:
     affine = _affine(c, weight, bias, [c.size(x, 1)])
     y = c.apply("GroupNormalization", x, *affine, num_groups=groups, epsilon=float(eps))
     if not any(c.outputs[1:]):
@@ -41,7 +41,14 @@ def _group_norm(c: Call, x: str, groups: int, weight: Optional, bias: Optional, 
 
 
 def _batch_norm(
-    c: Call, x: str, weight: Optional, bias: Optional, mean: Optional, variance: Optional, training: bool, eps: float
+    c: Call,
+    x: str,
+    weight: Given,
+    bias: Given,
+    mean: Given,
+    variance: Given,
+    training: bool,
+    eps: float,
 ) -> list[str]:
     """In training, and without running statistics, it takes those of the batch."""
     affine, axes = _affine(c, weight, bias, [c.size(x, 1)]), [0, *range(2, c.rank(x))]
@@ -57,7 +64,15 @@ def _batch_norm(
 
 
 def _tracking_batch_norm(
-    c: Call, x: str, weight: Optional, bias: Optional, mean: str, variance: str, training: bool, rate: float, eps: float
+    c: Call,
+    x: str,
+    weight: Given,
+    bias: Given,
+    mean: str,
+    variance: str,
+    training: bool,
+    rate: float,
+    eps: float,
 ) -> list[str]:
     """Its last two results are the running statistics after this batch."""
     results = [*_batch_norm(c, x, weight, bias, mean, variance, training, eps), "", ""][:3]
@@ -72,7 +87,14 @@ def _tracking_batch_norm(
 
 
 def _instance_norm(
-    c: Call, x: str, weight: Optional, bias: Optional, mean: Optional, variance: Optional, own: bool, eps: float
+    c: Call,
+    x: str,
+    weight: Given,
+    bias: Given,
+    mean: Given,
+    variance: Given,
+    own: bool,
+    eps: float,
 ) -> str:
     if not own:
         return _batch_norm(c, x, weight, bias, mean, variance, False, eps)[0]

@@ -69,10 +69,8 @@ def _choose_affine(
 ) -> list[str]:
     if any(size not in (1, whole) for size, whole in zip(block, c.shape(x), strict=True)):
         raise Untranslatable
-    axes, symmetric = (
-        [axis for axis, size in enumerate(block) if size != 1],
-        {"SYMMETRIC": True, "ASYMMETRIC": False}[mapping],
-    )
+    axes = [axis for axis, size in enumerate(block) if size != 1]
+    symmetric = {"SYMMETRIC": True, "ASYMMETRIC": False}[mapping]
     return _choose(c, x, axes, *_limits(dtype, low, high), 2**-126 if eps is None else eps, symmetric)
 
 
@@ -118,11 +116,11 @@ _ONE, _MANY = "input, scale, zero_point", "input, scales, zero_points"
 _CODES, _GIVEN_CODES = "quant_min, quant_max, dtype", "~quant_min, ~quant_max, dtype"
 
 DECOMPOSED: Table = {
-    "choose_qparams.tensor(input, quant_min, quant_max, eps, dtype)": lambda c, x, low, high, eps, _: _choose(
-        c, x, range(c.rank(x)), low, high, eps
+    "choose_qparams.tensor(input, quant_min, quant_max, eps, ~dtype)": (
+        lambda c, x, *limits: _choose(c, x, range(c.rank(x)), *limits)
     ),
-    "choose_qparams_per_token_asymmetric(input, dtype)": lambda c, x, _: _choose(
-        c, x, [c.rank(x) - 1], -128, 127, 2**-23
+    "choose_qparams_per_token_asymmetric(input, ~dtype)": (
+        lambda c, x: _choose(c, x, [c.rank(x) - 1], -128, 127, 2**-23)
     ),
     f"dequantize_per_channel({_MANY}, axis, {_GIVEN_CODES}, ~out_dtype)": (
         lambda c, x, scale, zero, axis, dtype: _dequantize(c, x, scale, zero, dtype, axis=axis)
@@ -140,9 +138,7 @@ DECOMPOSED: Table = {
         lambda c, x, scale, zero, axis, *codes: _quantize(c, x, scale, zero, *codes, axis=axis)
     ),
     f"quantize_per_channel_group({_MANY}, {_CODES}, group_size)": (
-        lambda c, x, scale, zero, low, high, dtype, size: _quantize(
-            c, x, scale, zero, low, high, dtype, **_blocks(c, x, size)
-        )
+        lambda c, x, *rest: _quantize(c, x, *rest[:-1], **_blocks(c, x, rest[-1]))
     ),
     f"quantize_per_tensor.|tensor({_ONE}, {_CODES})": (
         lambda c, x, scale, zero, *codes: _quantize(c, x, _scalar(c, scale), _scalar(c, zero), *codes)

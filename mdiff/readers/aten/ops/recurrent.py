@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from mdiff.graph import Untranslatable
 from mdiff.readers.aten.call import Call, Table
+from mdiff.readers.kit.call import as_list
 
 
 class _Cell(NamedTuple):
@@ -56,12 +57,9 @@ def _sequence(
         raise Untranslatable
     y, finals = c.transpose(x, 1, 0, 2) if batch_first else x, []
     for first in range(0, layers * ways, ways):
-        states = [
-            c.part(state, 0, first, first + ways) for state in ([initial] if isinstance(initial, str) else initial)
-        ]
-        y, *last = _layer(
-            cell, c, y, states, [parameters[i * each : (i + 1) * each] for i in range(first, first + ways)]
-        )
+        states = [c.part(state, 0, first, first + ways) for state in as_list(initial)]
+        directions = [parameters[i * each : (i + 1) * each] for i in range(first, first + ways)]
+        y, *last = _layer(cell, c, y, states, directions)
         y = c.reshape(c.transpose(y, 0, 2, 1, 3), [0, 0, -1])
         finals.append(last)
     return [c.transpose(y, 1, 0, 2) if batch_first else y, *(c.op("Concat", *same, axis=0) for same in zip(*finals))]
@@ -71,7 +69,7 @@ def _step(cell: _Cell, c: Call, x: str, initial: str | Sequence[str], *parameter
     given = [parameter for parameter in parameters if parameter]
     if len(given) % 2:
         raise Untranslatable
-    states = [c.unsqueeze(state, 0) for state in ([initial] if isinstance(initial, str) else initial)]
+    states = [c.unsqueeze(state, 0) for state in as_list(initial)]
     return [c.squeeze(state, 0) for state in _layer(cell, c, c.unsqueeze(x, 0), states, [given])[1:]]
 
 

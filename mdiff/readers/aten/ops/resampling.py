@@ -68,6 +68,10 @@ def _grid_sample(c: Call, x: str, grid: str, mode: int, padding: int, corners: b
     return c.op("GridSample", x, grid, align_corners=int(corners), **modes)
 
 
+def _affine_grid(c: Call, theta: str, sizes: Sequence[Size], corners: bool) -> str:
+    return c.op("AffineGrid", theta, c.vector(sizes), align_corners=int(corners))
+
+
 def _to_patches(c: Call, x: str, *settings: PerAxis) -> list[str]:
     kernel, dilation, padding, stride = (per_axis(setting, 2) for setting in settings)
 
@@ -75,15 +79,13 @@ def _to_patches(c: Call, x: str, *settings: PerAxis) -> list[str]:
         y, counts = c.op("Pad", x, c.builder.ints([0, 0, *padding] * 2)), []
         for i in (1, 0):
             span = dilation[i] * (kernel[i] - 1)
-            counts.append(
-                c.calc("Div", c.calc("Add", c.size(x, 2 + i), 2 * padding[i] - span - 1 + stride[i]), stride[i])
-            )
+            room = c.calc("Add", c.size(x, 2 + i), 2 * padding[i] - span - 1 + stride[i])
+            counts.append(c.calc("Div", room, stride[i]))
             starts = c.op("Mul", c.arange(counts[-1]), c.builder.ints(stride[i]))
             taps = c.unsqueeze(c.arange(span + 1, step=dilation[i]), 1)
             y = c.op("Gather", y, c.op("Add", taps, starts), axis=2 + i)
-        return [
-            c.view(c.transpose(y, 0, 1, 2, 4, 3, 5), [c.size(x, 0), c.count([c.size(x, 1), *kernel]), c.count(counts)])
-        ]
+        sizes = [c.size(x, 0), c.count([c.size(x, 1), *kernel]), c.count(counts)]
+        return [c.view(c.transpose(y, 0, 1, 2, 4, 3, 5), sizes)]
 
     return batched(c, x, 2, emit)
 
@@ -94,10 +96,14 @@ def _from_patches(c: Call, x: str, sizes: Sequence[Size], *settings: PerAxis) ->
     return batched(c, x, 1, lambda x: [c.op("Col2Im", x, c.vector(sizes), c.vector(kernel), **attrs)])
 
 
+_RESIZES = (
+    *(_nearest(f"upsample_nearest{count}d", _NEAREST) for count in _SCALES),
+    *(_nearest(f"_upsample_nearest_exact{count}d", _NEAREST_EXACT) for count in _SCALES),
+    *(_smooth(name, attrs) for name, attrs in _SMOOTH.items()),
+)
 OPS: Table = {
-    "affine_grid_generator(theta, size, align_corners)": lambda c, theta, sizes, corners: c.op(
-        "AffineGrid", theta, c.vector(sizes), align_corners=int(corners)
-    ),
+    **{signature: function for table in _RESIZES for signature, function in table.items()},
+    "affine_grid_generator(theta, size, align_corners)": _affine_grid,
     "col2im(self, output_size, kernel_size, dilation, padding, stride)": _from_patches,
     "constant_pad_nd(self, pad, value=0)": lambda c, x, amounts, value: _pad(c, x, amounts, "constant", value),
     "grid_sampler grid_sampler_2d grid_sampler_3d(input, grid, interpolation_mode, padding_mode, align_corners)": (
@@ -108,9 +114,3 @@ OPS: Table = {
     "reflection_pad1d reflection_pad2d reflection_pad3d(self, padding)": partial(_pad, mode="reflect"),
     "replication_pad1d replication_pad2d replication_pad3d(self, padding)": partial(_pad, mode="replicate"),
 }
-for _count in _SCALES:
-    OPS |= _nearest(f"upsample_nearest{_count}d", _NEAREST) | _nearest(
-        f"_upsample_nearest_exact{_count}d", _NEAREST_EXACT
-    )
-for _name, _attrs in _SMOOTH.items():
-    OPS |= _smooth(_name, _attrs)

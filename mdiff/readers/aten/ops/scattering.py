@@ -43,6 +43,10 @@ def _along(c: Call, x: str, dim: int, index: str, values: Operand, accumulate: b
     return written if c.rank(x) else c.squeeze(written, 0)
 
 
+def _index_add(c: Call, x: str, dim: int, index: str, source: str, alpha: Operand) -> str:
+    return _along(c, x, dim, index, c.scaled(source, alpha), accumulate=True)
+
+
 def _scatter(c: Call, x: str, dim: int, index: str, source: Operand, mode: str = "", with_own: bool = True) -> str:
     data, index = with_an_axis(c, x), with_an_axis(c, index)
 
@@ -92,9 +96,7 @@ def through(view: Callable[..., str]) -> Callable[..., str]:
 OPS: Table = {
     "as_strided_scatter(self, src, size, stride, storage_offset=None)": through(strides.as_strided),
     "diagonal_scatter(self, src, offset=0, dim1=0, dim2=1)": through(strides.diagonal),
-    "index_add(self, dim, index, source, alpha=1)": lambda c, x, dim, index, source, alpha: _along(
-        c, x, dim, index, c.scaled(source, alpha), True
-    ),
+    "index_add(self, dim, index, source, alpha=1)": _index_add,
     "index_copy(self, dim, index, source)": _along,
     "index_fill.int_Scalar|int_Tensor(self, dim, index, value)": _along,
     "index_put _unsafe_index_put(self, indices, values, accumulate=False)": _index_put,

@@ -6,7 +6,7 @@ from mdiff.readers.aten.ops.arithmetic import comparison, plain
 
 OPS: Table = {
     "sym_numel(self)": lambda c, x: c.op("Size", x),
-    "sym_size.int(self, dim)": lambda c, x, dim: c.op("Gather", c.op("Shape", x), c.builder.ints(dim)),
+    "sym_size.int(self, dim)": Call.length,
 }
 
 # By the module that has them.

@@ -155,23 +155,21 @@ def _adaptive_pool(kind: str, count: int, c: Call, x: str, output_size: Sequence
 
 _WEIGHTED = "input, weight, bias=None, stride=1"
 _GENERAL = "input, weight, bias, stride, padding, dilation, transposed, output_padding, groups"
+_TRANSPOSED = f"{_WEIGHTED}, padding=0, output_padding=0, groups=1, dilation=1"
 _POOLED = "self, kernel_size, stride=(), padding=0"
 
 
 def _over(n: int) -> Table:
     """The ops that work on so many spatial axes."""
-    divisor = ", divisor_override=None" * (n > 1)
+    divisor, overload = (", divisor_override=None", ".input") if n > 1 else ("", "")
+    averages = f"adaptive_avg_pool{n}d _adaptive_avg_pool{n}d" if n > 1 else "adaptive_avg_pool1d"
     return {
-        f"adaptive_avg_pool{n}d{f' _adaptive_avg_pool{n}d' * (n > 1)}(self, output_size)": partial(
-            _adaptive_pool, "Mean", n
-        ),
+        f"{averages}(self, output_size)": partial(_adaptive_pool, "Mean", n),
         f"adaptive_max_pool{n}d(self, output_size)": partial(_adaptive_pool, "Max", n),
         f"avg_pool{n}d({_POOLED}, ceil_mode=False, count_include_pad=True{divisor})": partial(_average_pool, n),
         f"conv{n}d({_WEIGHTED}, padding=0, dilation=1, groups=1)": _conv,
         f"conv{n}d.padding({_WEIGHTED}, padding='valid', dilation=1, groups=1)": _conv,
-        f"conv_transpose{n}d{'.input' * (n > 1)}({_WEIGHTED}, padding=0, output_padding=0, groups=1, dilation=1)": (
-            _conv_transpose
-        ),
+        f"conv_transpose{n}d{overload}({_TRANSPOSED})": _conv_transpose,
         f"max_pool{n}d max_pool{n}d_with_indices({_POOLED}, dilation=1, ceil_mode=False)": partial(_max_pool, n),
     }
 

@@ -16,6 +16,7 @@ from mdiff.readers.coreml.mil.program import Argument, Block, Function, Operatio
 from mdiff.readers.coreml.ops import DEFAULTS, TRANSLATIONS
 from mdiff.readers.kit import files
 from mdiff.readers.kit.inference import InferringBuilder, is_setting
+from mdiff.readers.kit.naming import resolve, updated
 
 _BOOKKEEPING = ("name", "milId")
 _ALWAYS_OPERANDS = ("x", "y", "weight", "bias")
@@ -26,7 +27,7 @@ def translate(name: str, function: Function, outer: Builder | None = None) -> Gr
     scope.declare(function.body.inputs)
     outputs = scope.run(function.body)
     scope.graph.outputs = [*map(scope.port, function.body.outputs, outputs)]
-    scope.graph.outputs += [scope.port(f"{state} (updated)", tensor) for state, tensor in scope.states.items()]
+    scope.graph.outputs += [scope.port(updated(state), tensor) for state, tensor in scope.states.items()]
     scope.graph.ordered = False
     set_scopes(scope.graph)
     return scope.graph
@@ -58,7 +59,7 @@ class _Scope:
                 self._add_constant(operation)
             else:
                 self._add_node(operation)
-        return [self._resolve(name, "an output") for name in block.outputs]
+        return [resolve(self._tensors, name, "an output") for name in block.outputs]
 
     def _define(self, name: str, value: Value) -> None:
         own = self._tensors.maps[0]
@@ -67,12 +68,6 @@ class _Scope:
         own[name] = name
         if value.dtype:
             self.graph.values[name] = value
-
-    def _resolve(self, name: str, reader: str) -> str:
-        try:
-            return self._tensors[name]
-        except KeyError:
-            raise MdiffError(f"{reader} reads {name!r}, which nothing before it defines") from None
 
     def _add_constant(self, operation: Operation) -> None:
         tensor = operation.attributes.get("val")
@@ -106,7 +101,7 @@ class _Scope:
 
     def _bind(self, arguments: list[Argument], reader: str) -> list[str]:
         return [
-            self._resolve(argument, reader) if isinstance(argument, str) else self.builder.constant(argument)
+            resolve(self._tensors, argument, reader) if isinstance(argument, str) else self.builder.constant(argument)
             for argument in arguments
         ]
 

@@ -109,18 +109,19 @@ def _position(kind: str, layer: Layer) -> str:
 
 def _top_k(layer: Layer) -> list[str]:
     params = layer.params
-    values, indices = layer.mil(
-        "topk", {"k": layer["y"]} if "y" in layer else {}, k=params.K, axis=params.axis, ascending=params.useBottomK
-    )
+    values, indices = layer.mil("topk", layer.second("k"), k=params.K, axis=params.axis, ascending=params.useBottomK)
     return [values, layer.real(indices)]
+
+
+def _arg_sort(layer: Layer) -> str:
+    return layer.real(layer.mil("argsort", axis=layer.params.axis, ascending=not layer.params.descending))
 
 
 def _cumsum(layer: Layer) -> Any:
     if "y" in layer:
         raise Untranslatable
-    return layer.mil(
-        "cumsum", axis=layer.params.axis, exclusive=layer.params.excludeFinalSum, reverse=layer.params.reverse
-    )
+    params = layer.params
+    return layer.mil("cumsum", axis=params.axis, exclusive=params.excludeFinalSum, reverse=params.reverse)
 
 
 def classify(layer: Layer) -> Any:
@@ -143,9 +144,7 @@ TRANSLATIONS: dict[str, LayerTranslation] = {
     "add": partial(_folded, "Add"),
     "argMax": partial(_position, "ArgMax"),
     "argMin": partial(_position, "ArgMin"),
-    "argSort": lambda layer: layer.real(
-        layer.mil("argsort", axis=layer.params.axis, ascending=not layer.params.descending)
-    ),
+    "argSort": _arg_sort,
     "average": lambda layer: layer.op("Mean", *layer.inputs),
     "bias": lambda layer: layer.op("Add", layer["x"], _per_pixel(layer, layer.params.bias, layer.params.shape)),
     "clampedReLU": lambda layer: layer.mil("clamped_relu", alpha=layer.params.alpha, beta=layer.params.beta),

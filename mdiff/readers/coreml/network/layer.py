@@ -50,6 +50,10 @@ class Layer(Call):
         options = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
         return str(options[getattr(message, field)].name.lower())
 
+    def second(self, key: str) -> dict[str, str]:
+        """A second input, where there is one, as the MIL argument that it takes the place of."""
+        return {key: self["y"]} if "y" in self else {}
+
     def index(self, position: int) -> str:
         return self.cast(self.inputs[position], "int64")
 
@@ -71,9 +75,8 @@ class Layer(Call):
             return self.unsqueeze(translate(self.squeeze(x, 0)), 0)
         merged = self.op("Concat", self.builder.ints([-1]), self.op("Shape", x, start=-3), axis=0)
         y = translate(self.op("Reshape", x, merged))
-        return self.op(
-            "Reshape", y, self.op("Concat", self.op("Shape", x, end=-3), self.op("Shape", y, start=1), axis=0)
-        )
+        sizes = self.op("Concat", self.op("Shape", x, end=-3), self.op("Shape", y, start=1), axis=0)
+        return self.op("Reshape", y, sizes)
 
 
 LayerTranslation = Callable[[Layer], Results]

@@ -35,9 +35,7 @@ def _reshape(layer: Layer) -> str:
     leading = [*steps, 0] if steps else [0, 0]
     if layer.mode() == "channel_first":
         return layer.reshape(layer["x"], [*leading, channels, height, width])
-    return layer.op(
-        "Transpose", layer.reshape(_in_order(layer), [*leading, height, width, channels]), perm=(0, 1, 4, 2, 3)
-    )
+    return layer.transpose(layer.reshape(_in_order(layer), [*leading, height, width, channels]), 0, 1, 4, 2, 3)
 
 
 def _permute(layer: Layer) -> str:
@@ -60,9 +58,7 @@ def _constant_pad(layer: Layer) -> Any:
     params = layer.params
     if params.padToGivenOutputSizeMode:
         raise Untranslatable
-    return layer.mil(
-        "pad", {"pad": layer["y"]} if "y" in layer else {}, pad=tuple(params.padAmounts), constant_val=params.value
-    )
+    return layer.mil("pad", layer.second("pad"), pad=tuple(params.padAmounts), constant_val=params.value)
 
 
 def _crop(layer: Layer) -> Any:
@@ -76,8 +72,8 @@ def _crop(layer: Layer) -> Any:
 
 def _slice(layer: Layer) -> str:
     params = layer.params
-    bounds = params.startIndex, params.endIndex, _SLICE_AXES[layer.mode("axis")], params.stride or 1
-    return layer.op("Slice", layer["x"], *(layer.builder.ints([number]) for number in bounds))
+    axis = _SLICE_AXES[layer.mode("axis")]
+    return layer.slice(layer["x"], (axis, params.startIndex, params.endIndex, params.stride or 1))
 
 
 def _slice_nd(layer: Layer) -> str:
@@ -94,9 +90,8 @@ def _slice_nd(layer: Layer) -> str:
 
 def _slice_by_size(layer: Layer) -> str:
     start, ints = layer.index(1), layer.builder.ints
-    return layer.op(
-        "Slice", layer["x"], start, layer.op("Add", start, ints(layer.params.size)), ints([layer.params.axis])
-    )
+    end = layer.op("Add", start, ints(layer.params.size))
+    return layer.op("Slice", layer["x"], start, end, ints([layer.params.axis]))
 
 
 def _split_nd(layer: Layer) -> Any:
@@ -149,7 +144,7 @@ def _scatter(kind: str, layer: Layer) -> Any:
 
 def _one_hot(layer: Layer) -> Any:
     params = layer.params
-    tensors = {"indices": layer.index(0)} | ({"one_hot_vector_size": layer["y"]} if "y" in layer else {})
+    tensors = {"indices": layer.index(0)} | layer.second("one_hot_vector_size")
     settings = {"axis": params.axis, "on_value": params.onValue, "off_value": params.offValue}
     return layer.mil("one_hot", tensors, one_hot_vector_size=params.oneHotVectorSize, **settings)
 
@@ -163,10 +158,8 @@ def _reverse(layer: Layer) -> Any:
 
 
 def _reverse_sequence(layer: Layer) -> Any:
-    params = layer.params
-    return layer.mil(
-        "reverse_sequence", {"lengths": layer["y"]}, batch_axis=params.batchAxis, seq_axis=params.sequenceAxis
-    )
+    axes = {"batch_axis": layer.params.batchAxis, "seq_axis": layer.params.sequenceAxis}
+    return layer.mil("reverse_sequence", {"lengths": layer["y"]}, **axes)
 
 
 _FORMS = ("Static", "Like", "Dynamic")

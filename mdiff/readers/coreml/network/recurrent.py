@@ -8,9 +8,8 @@ import numpy as np
 from mdiff.graph import Untranslatable
 from mdiff.readers.coreml.network.layer import Layer, LayerTranslation
 
-_ACTIVATIONS: dict[
-    str, tuple[Any, ...]
-] = {  # each with the only alpha and beta that it may have; converters also leave both unset
+# Each with the only alpha and beta that it may have. Converters also leave both unset.
+_ACTIVATIONS: dict[str, tuple[Any, ...]] = {
     "sigmoid": ("sigmoid",),
     "tanh": ("tanh",),
     "ReLU": ("relu",),

@@ -11,12 +11,12 @@ from typing import Any
 from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Node, Port, Untranslatable, Value, dtypes
 from mdiff.readers.coreml import interface, parameters
-from mdiff.readers.coreml.call import MISFITS
+from mdiff.readers.coreml.call import MALFORMED
 from mdiff.readers.coreml.interface import Feature
 from mdiff.readers.coreml.network import arithmetic, movement, recurrent, weighted, weights
 from mdiff.readers.coreml.network.borders import Border, border
 from mdiff.readers.coreml.network.layer import Layer, LayerTranslation
-from mdiff.readers.kit import files
+from mdiff.readers.kit import files, naming
 from mdiff.readers.kit.call import as_list
 from mdiff.readers.kit.inference import InferringBuilder
 
@@ -75,9 +75,7 @@ class _Scope:
         return self._blobs[blob]
 
     def resolve(self, blob: str, reader: str) -> str:
-        if blob not in self._blobs:
-            raise MdiffError(f"{reader} reads {blob!r}, which nothing before it defines")
-        return self._blobs[blob]
+        return naming.resolve(self._blobs, blob, reader)
 
     def run(self, network: Any, exits: dict[str, Border]) -> None:
         for layer in network.layers:
@@ -87,9 +85,8 @@ class _Scope:
             params = getattr(layer, kind)
             if kind in ("loadConstant", "loadConstantND") and (len(layer.input), len(layer.output)) == (0, 1):
                 shape = (1, 1, *params.shape) if kind == "loadConstant" else tuple(params.shape)
-                self.graph.constants[self.define(layer.output[0])] = weights.tensor(
-                    params.data, self.shared.file, shape
-                )
+                tensor = weights.tensor(params.data, self.shared.file, shape)
+                self.graph.constants[self.define(layer.output[0])] = tensor
             elif kind in ("branch", "loop"):
                 self._add_control_flow(layer, kind, params)
             else:
@@ -134,9 +131,7 @@ class _Scope:
         inputs = [self.resolve(blob, f"the layer {name!r}") for blob in reads]
         outputs = [self.define(blob) for blob in writes]
         described = dict(parameters.columns([params]))
-        node = Node(
-            name, kind, inputs, outputs, {key: value for key, value in described.items() if not _is_message(value)}
-        )
+        node = Node(name, kind, inputs, outputs, _settings(described))
 
         def meaning() -> list[str]:
             if translation is None:
@@ -147,7 +142,7 @@ class _Scope:
                     exits[blob].leave(self._builder, result) if blob in exits else result
                     for blob, result in zip(writes, as_list(translation(layer)), strict=True)
                 ]
-            except MISFITS:
+            except MALFORMED:
                 raise Untranslatable from None
             except MdiffError as error:
                 raise MdiffError(f"in the layer {name!r}, {error}") from None
@@ -182,7 +177,7 @@ class _Scope:
         if layer.output:
             raise MdiffError(f"the {kind} {layer.name!r} has outputs of its own")
         inputs = [self.resolve(blob, f"the layer {layer.name!r}") for blob in layer.input]
-        attributes = {key: value for key, value in parameters.columns([params]) if not _is_message(value)}
+        attributes = _settings(dict(parameters.columns([params])))
         bodies = {key: _Scope(key, self.shared, self._builder, self._blobs) for key in _BODIES[kind]}
         if kind == "loop":  # its body sees what its condition wrote, so the two are one graph
             bodies["bodyNetwork"].run(params.conditionNetwork, {})
@@ -203,9 +198,12 @@ class _Scope:
             condition = self._builder.op("Cast", inputs[0], to=dtypes.CODES["bool"])
             return self._builder.ops("If", len(written), condition, then_branch=graphs[0], else_branch=graphs[1])
 
-        self._builder.add(
-            node, meaning, lambda: parameters.literal(self._builder, node, attributes | dict(zip(bodies, graphs)))
-        )
+        described = attributes | dict(zip(bodies, graphs))
+        self._builder.add(node, meaning, lambda: parameters.literal(self._builder, node, described))
+
+
+def _settings(described: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in described.items() if not _is_message(value)}
 
 
 def _is_message(value: Any) -> bool:

@@ -54,10 +54,8 @@ def _convolve(layer: Layer, x: str, channels: int, kernel: tuple[int, ...], **se
 
 def _convolution(layer: Layer) -> str:
     params = layer.params
-    kernel, dilations = tuple(params.kernelSize) or (3, 3), tuple(params.dilationFactor)
-    return layer.on_images(
-        lambda x: _convolve(layer, x, params.kernelChannels, kernel, dilations=dilations, **_window(params))
-    )
+    kernel, settings = tuple(params.kernelSize) or (3, 3), _window(params) | {"dilations": tuple(params.dilationFactor)}
+    return layer.on_images(lambda x: _convolve(layer, x, params.kernelChannels, kernel, **settings))
 
 
 def _convolution_3d(layer: Layer) -> Any:
@@ -89,12 +87,12 @@ def _upsample(layer: Layer) -> str:
     kind = "upsample_bilinear" if layer.mode() == "bilinear" else "upsample_nearest_neighbor"
     sampling = layer.mode("linearUpsampleMode")
     settings = {
+        "scale_factor_height": height,
+        "scale_factor_width": width,
         "align_corners": sampling == "align_corners_true",
         "half_pixel_centers": sampling == "align_corners_false",
     }
-    return layer.on_images(
-        lambda x: layer.mil(kind, {"x": x}, scale_factor_height=height, scale_factor_width=width, **settings)
-    )
+    return layer.on_images(lambda x: layer.mil(kind, {"x": x}, **settings))
 
 
 def _resize_bilinear(layer: Layer) -> str:
@@ -124,9 +122,8 @@ def _suppression(layer: Layer) -> list[str]:
     fields = {"iou_threshold": "iouThreshold", "score_threshold": "scoreThreshold", "max_boxes": "maxBoxes"}
     tensors = dict(zip(("boxes", "scores", *fields), layer.inputs))
     settings = {key: getattr(layer.params, field) for key, field in fields.items()}
-    results = layer.mil(
-        "non_maximum_suppression", tensors, per_class_suppression=layer.params.perClassSuppression, **settings
-    )
+    settings["per_class_suppression"] = layer.params.perClassSuppression
+    results = layer.mil("non_maximum_suppression", tensors, **settings)
     return [*results[:2], *map(layer.real, results[2:])]
 
 
@@ -137,9 +134,8 @@ def _bias(layer: Layer, size: int) -> dict[str, str]:
 def _linear(layer: Layer, x: str, inputs: int, outputs: int) -> Any:
     if layer.params.int8DynamicQuantize:  # the input is then quantised too, in a way that is not documented
         raise Untranslatable
-    return layer.mil(
-        "linear", {"x": x, "weight": layer.weight(layer.params.weights, outputs, inputs), **_bias(layer, outputs)}
-    )
+    weight = layer.weight(layer.params.weights, outputs, inputs)
+    return layer.mil("linear", {"x": x, "weight": weight, **_bias(layer, outputs)})
 
 
 def _inner_product(layer: Layer) -> Any:

@@ -28,7 +28,7 @@ def _survivors(c: Call, boxes: str, scores: str, best: str) -> str:
     """A mask of [batch, box]. Each box competes with its best score, among all boxes or those of that class."""
     ints, rivals = c.builder.ints, best
     if per_class := c.get("per_class_suppression"):
-        classes = c.op("Range", ints(0), c.op("Gather", c.op("Shape", scores), ints(1)), ints(1))
+        classes = c.count_to(c.length(scores, 1))
         is_member = c.op("Equal", c.op("ArgMax", scores, axis=1), c.unsqueeze(classes, 1))
         rivals = c.op("Where", is_member, best, _number(c, -np.inf))
     limit, overlap = c.op("Shape", best, start=2), c.reshape(_real(c, "iou_threshold"), [1])
@@ -65,7 +65,7 @@ def _suppress(c: Call) -> list[str]:
 def _span(c: Call, boxes: str, side: int) -> tuple[str, str]:
     """Where each box starts and ends along the height (0) or the width (1), in pixels, as [box, 1]."""
     is_centred, *places = c.choice("box_coordinate_mode", _BOX_MODES)
-    start, end = (c.slice(boxes, 1, at, at + 1) for at in (places[side], places[side] + 2))
+    start, end = (c.slice(boxes, (1, at, at + 1)) for at in (places[side], places[side] + 2))
     if is_centred:
         half = c.op("Mul", end, _number(c, 0.5))
         start, end = c.op("Sub", start, half), c.op("Add", start, half)
@@ -123,15 +123,14 @@ def _crop_resize(c: Call) -> str:
     ints = c.builder.ints
 
     def counting(name: str) -> str:
-        return c.op("Range", ints(0), c.op("Gather", c.op("Shape", name), ints(0)), ints(1))
+        return c.count_to(c.length(name, 0))
 
     if "roi" not in c:
         crops = _crops(c, _real(c, "boxes"), c.ints("box_indices") if "box_indices" in c else counting(c["boxes"]))
     elif c.size(2, "roi") == 5:  # the index of an image, and a box
         rows = c.reshape(_real(c, "roi"), [-1, 5])
-        crops = c.unsqueeze(
-            _crops(c, c.slice(rows, 1, 1, 5), c.cast(c.op("Gather", rows, ints(0), axis=1), "int64")), 1
-        )
+        images = c.cast(c.op("Gather", rows, ints(0), axis=1), "int64")
+        crops = c.unsqueeze(_crops(c, c.slice(rows, (1, 1, 5)), images), 1)
     elif c.size(2, "roi") == 4:  # each box in each image
         pairs = c.op("Concat", c.op("Shape", c["roi"], end=1), c.op("Shape", c["x"], end=1), axis=0)
         boxes = c.op("Expand", c.reshape(_real(c, "roi"), [-1, 1, 4]), c.op("Concat", pairs, ints([4]), axis=0))

@@ -32,7 +32,7 @@ def _gelu(c: Call) -> str:
     x, mode = c["x"], c.choice("mode", {"exact": "none", "tanh_approximation": "tanh", "sigmoid_approximation": ""})
     if mode:
         return c.op("Gelu", x, approximate=mode)
-    return c.op("Mul", x, c.op("Sigmoid", c.op("Mul", x, c.number(_SIGMOID_GELU_SLOPE))))
+    return c.silu(x, c.op("Mul", x, c.number(_SIGMOID_GELU_SLOPE)))
 
 
 def _per_channel(c: Call, key: str) -> str:
@@ -84,9 +84,8 @@ def _random(kind: str, **names: str) -> Translation:
             raise Untranslatable
         seed = {} if c.get("seed") == -1 else {"seed": float(c.get("seed"))}
         settings = {name: c.get(key) for name, key in names.items()}
-        return c.op(
-            kind, shape=c.need("shape"), dtype=dtypes.CODES[c.results[0].dtype or "float32"], **settings, **seed
-        )
+        dtype = dtypes.CODES[c.results[0].dtype or "float32"]
+        return c.op(kind, shape=c.need("shape"), dtype=dtype, **settings, **seed)
 
     return translate
 
@@ -109,17 +108,17 @@ TRANSLATIONS: dict[str, Translation] = {
     "linear_activation": _linear_activation,
     "log": lambda c: c.op("Log", c["x"], guard=c.get("epsilon")),
     "mod": lambda c: c.op("Mod", c["x"], c["y"], fmod=1),  # Core ML truncates, though coremltools folds it floored
-    "not_equal": lambda c: c.op("Not", c.op("Equal", c["x"], c["y"])),
+    "not_equal": lambda c: c.not_equal(c["x"], c["y"]),
     "prelu": lambda c: c.op("PRelu", c["x"], _per_channel(c, "alpha")),
     "quantize": _quantize,
     "random_normal": _random("RandomNormal", mean="mean", scale="stddev"),
     "random_uniform": _random("RandomUniform", low="low", high="high"),
     "relu6": lambda c: c.op("Clip", c["x"], c.number(0), c.number(6)),
-    "rsqrt": lambda c: c.op("Reciprocal", c.op("Sqrt", c["x"], guard=c.get("epsilon"))),
+    "rsqrt": lambda c: c.rsqrt(c["x"], guard=c.get("epsilon")),
     "scaled_tanh": lambda c: c.op("Mul", c.op("Tanh", c.op("Mul", c["x"], c.like("beta"))), c.like("alpha")),
     "select": lambda c: c.op("Where", c["cond"], c["a"], c["b"]),
     "sigmoid_hard": _unary("HardSigmoid", "alpha", "beta"),
-    "silu": lambda c: c.op("Mul", c["x"], c.op("Sigmoid", c["x"])),
+    "silu": lambda c: c.silu(c["x"]),
     "softplus_parametric": _softplus_parametric,
     "square": lambda c: c.square(c["x"]),
     "threshold": lambda c: c.op("Clip", c["x"], c.like("alpha")),

@@ -4,6 +4,7 @@ import numpy as np
 
 from mdiff.readers.coreml.call import Call, Translation
 from mdiff.readers.kit.idioms import END
+from mdiff.readers.kit.movement import gather_in_batches
 
 _SCATTER_MODES = {"update": "none", "add": "add", "sub": "add", "mul": "mul", "div": "mul", "max": "max", "min": "min"}
 
@@ -52,12 +53,10 @@ def _slice_by_size(c: Call) -> str:
 
 def _slice_update(c: Call) -> str:
     """Slices a tensor of positions, and scatters to those."""
-    x, ints = c["x"], c.builder.ints
-    shape = c.op("Shape", x)
-    positions, _ = _sliced(c, c.op("Reshape", c.op("Range", ints(0), c.op("Size", x), ints(1)), shape))
-    return c.op(
-        "Reshape", c.op("ScatterElements", *(c.reshape(part, [-1]) for part in (x, positions, c["update"]))), shape
-    )
+    x, shape = c["x"], c.op("Shape", c["x"])
+    positions, _ = _sliced(c, c.op("Reshape", c.count_to(c.op("Size", x)), shape))
+    flat = (c.reshape(part, [-1]) for part in (x, positions, c["update"]))
+    return c.op("Reshape", c.op("ScatterElements", *flat), shape)
 
 
 def _indices(c: Call, accepted: str = "int32") -> str:
@@ -66,18 +65,10 @@ def _indices(c: Call, accepted: str = "int32") -> str:
 
 
 def _gather(c: Call) -> str:
-    x, indices, axis, batch_dims = c["x"], _indices(c), c.get("axis"), c.get("batch_dims")
+    x, axis, batch_dims = c["x"], c.get("axis"), c.get("batch_dims")
     if not batch_dims:
-        return c.op("Gather", x, indices, axis=axis)
-    points = c.unsqueeze(_indices(c, "int64"), -1)
-    if (axis := axis % c.rank()) == batch_dims:
-        return c.op("GatherND", x, points, batch_dims=batch_dims)
-    # ONNX gathers along the axis just after the batch, so the axes in between step aside.
-    batch, passed, picked = range(batch_dims), axis - batch_dims, c.rank("indices") - batch_dims
-    x = c.transpose(x, *batch, axis, *range(batch_dims, axis), *range(axis + 1, c.rank()))
-    after = range(batch_dims, c.rank() - 1 + picked)
-    order = *after[picked : picked + passed], *after[:picked], *after[picked + passed :]
-    return c.transpose(c.op("GatherND", x, points, batch_dims=batch_dims), *batch, *order)
+        return c.op("Gather", x, _indices(c), axis=axis)
+    return gather_in_batches(c, x, _indices(c, "int64"), axis, batch_dims, (c.rank(), c.rank("indices")))
 
 
 def _scatter_with(c: Call, kind: str, data: str, indices: str, updates: str, **attrs: int) -> str:
@@ -96,8 +87,12 @@ def _scatter(c: Call) -> str:
     return _scatter_with(c, "ScatterElements", data, spread, updates, axis=axis)
 
 
+def _scatter_along_axis(c: Call) -> str:
+    return _scatter_with(c, "ScatterElements", c["data"], _indices(c), c["updates"], axis=c.get("axis"))
+
+
 def _one_hot(c: Call) -> str:
-    """A negative index lights nothing, where `OneHot` would count from the end."""
+    """A negative index selects nothing, where `OneHot` would count from the end."""
     indices, size, dtype = _indices(c, "int64"), c.ints("one_hot_vector_size"), c.results[0].dtype or "float32"
     indices = c.op("Where", c.op("Less", indices, c.builder.ints(0)), size, indices)
     values = c.builder.constant([c.get("off_value"), c.get("on_value")], "float32")
@@ -115,7 +110,7 @@ def _sliding_windows(c: Call) -> str:
     x, size, ints = c["x"], c.need("size"), c.builder.ints
     limit = c.op("Sub", c.op("Gather", c.op("Shape", x), c.ints("axis")), ints(size - 1))
     starts = c.unsqueeze(c.op("Range", ints(0), limit, c.ints("stride")), 1)
-    return c.op("Gather", x, c.op("Add", starts, c.op("Range", ints(0), ints(size), ints(1))), axis=c.need("axis"))
+    return c.op("Gather", x, c.op("Add", starts, c.count_to(ints(size))), axis=c.need("axis"))
 
 
 TRANSLATIONS: dict[str, Translation] = {
@@ -126,9 +121,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "one_hot": _one_hot,
     "range_1d": _range,
     "scatter": _scatter,
-    "scatter_along_axis": lambda c: _scatter_with(
-        c, "ScatterElements", c["data"], _indices(c), c["updates"], axis=c.get("axis")
-    ),
+    "scatter_along_axis": _scatter_along_axis,
     "scatter_nd": lambda c: _scatter_with(c, "ScatterND", c["data"], _indices(c, "int64"), c["updates"]),
     "slice_by_index": _slice_by_index,
     "slice_by_size": _slice_by_size,

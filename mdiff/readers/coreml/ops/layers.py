@@ -11,8 +11,7 @@ def _swap_last_axes(c: Call, key: str) -> str:
 
 
 def _linear(c: Call) -> str:
-    product = c.op("MatMul", c["x"], c.transpose(c.like("weight"), 1, 0))
-    return c.op("Add", product, c.like("bias")) if "bias" in c else product
+    return c.add(c.op("MatMul", c["x"], c.transpose(c.like("weight"), 1, 0)), c.like("bias"))
 
 
 def _matmul(c: Call) -> str:
@@ -60,11 +59,11 @@ def _layer_norm(c: Call) -> str:
     order = None
     if axes != list(range(-len(axes), 0)):  # ONNX normalises trailing axes only
         order = sorted(range(c.rank()), key=lambda axis: axis - c.rank() in axes)
-        x = c.op("Transpose", x, perm=tuple(order))
+        x = c.permute(x, order)
     gamma = c.like("gamma") or c.op("Expand", c.number(1), c.op("Shape", x, start=-len(axes)))
     beta = [c.like("beta")] if "beta" in c else []
     y = c.op("LayerNormalization", x, gamma, *beta, axis=-len(axes), epsilon=c.get("epsilon"))
-    return c.op("Transpose", y, perm=tuple(np.argsort(order).tolist())) if order else y
+    return c.unpermute(y, order) if order else y
 
 
 def _l2_norm(c: Call) -> str:

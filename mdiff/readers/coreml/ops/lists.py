@@ -24,7 +24,7 @@ def _written(c: Call, indices: str, elements: str) -> str:
 
 TRANSLATIONS: dict[str, Translation] = {
     "list_gather": lambda c: c.op("Gather", c["ls"], c.ints("indices")),
-    "list_length": lambda c: c.cast(c.op("Gather", c.op("Shape", c["ls"]), c.builder.ints(0)), "int32"),
+    "list_length": lambda c: c.cast(c.length(c["ls"], 0), "int32"),
     "list_read": lambda c: c.op("Gather", c["ls"], c.reshape(c.vector("index"), [])),
     "list_scatter": lambda c: _written(c, c.ints("indices"), c["value"]),
     "list_write": lambda c: _written(c, c.vector("index"), c.unsqueeze(c["value"], 0)),

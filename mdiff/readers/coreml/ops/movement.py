@@ -1,12 +1,13 @@
 """Ops that rearrange, join, split or pad values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from mdiff.graph import Untranslatable
 from mdiff.readers.coreml.call import Call, Translation
 from mdiff.readers.kit.idioms import END
+from mdiff.readers.kit.movement import batch_to_space, reverse_sequence, space_to_batch
 
 _ZEROS_COUNT_FROM_THE_RIGHT = 17  # the op set from which a 0 in a new shape does
 
@@ -25,9 +26,7 @@ def _reshape(c: Call) -> str:
 
 def _reshape_like(c: Call) -> str:
     x, spans = c["x"], zip(c.many("ref_tensors"), *(c.each(key) for key in ("begins", "ends", "end_masks")))
-    parts = [
-        c.op("Shape", model, start=begin, **({} if masked else {"end": end})) for model, begin, end, masked in spans
-    ]
+    parts = [c.op("Shape", it, start=begin, **({} if masked else {"end": end})) for it, begin, end, masked in spans]
     return c.op("Reshape", x, c.op("Concat", *parts, axis=0))
 
 
@@ -84,26 +83,13 @@ def _pad(c: Call) -> str:
     return c.op("Pad", x, c.builder.ints(pairs[::2] + pairs[1::2]), value, mode=mode)
 
 
-def flip(c: Call, x: str, axes: Sequence[int]) -> str:
-    starts, ends, steps = (c.builder.ints([number] * len(axes)) for number in (-1, -END, -1))
-    return c.op("Slice", x, starts, ends, c.builder.ints(axes), steps) if axes else x
-
-
 def _reverse_sequence(c: Call) -> str:
-    """ONNX wants the two axes in front."""
-    x, batch, time = c["x"], c.get("batch_axis") % c.rank(), c.get("seq_axis") % c.rank()
-    lengths = c.ints("lengths")
-    if {batch, time} == {0, 1}:
-        return c.op("ReverseSequence", x, lengths, batch_axis=batch, time_axis=time)
-    if batch == time:
-        raise Untranslatable
-    order = [time, batch, *(axis for axis in range(c.rank()) if axis not in (time, batch))]
-    return c.transpose(c.op("ReverseSequence", c.transpose(x, *order), lengths), *np.argsort(order).tolist())
+    return reverse_sequence(c, c["x"], c.ints("lengths"), c.get("batch_axis"), c.get("seq_axis"), c.rank())
 
 
 def _crop(c: Call) -> str:
     x, (top, bottom), (left, right) = c["x"], c.need("crop_height"), c.need("crop_width")
-    return c.op("Slice", x, *map(c.builder.ints, ([top, left], [-bottom or END, -right or END], [-2, -1])))
+    return c.slice(x, (-2, top, -bottom or END), (-1, left, -right or END))
 
 
 def _pixel_unshuffle(c: Call) -> str:
@@ -113,24 +99,14 @@ def _pixel_unshuffle(c: Call) -> str:
     return c.reshape(blocks, [0, -1, height, width])
 
 
-def _space_to_batch(c: Call) -> str:
-    x, blocks, pairs = c["x"], c.need("block_shape"), c.need("paddings")
-    padded = c.op("Pad", x, c.builder.ints([0, 0, *pairs[::2], 0, 0, *pairs[1::2]]))
-    sizes = [(c.size(2 + axis) + sum(pairs[2 * axis : 2 * axis + 2])) // block for axis, block in enumerate(blocks)]
-    cut = c.reshape(padded, [0, 0, *(size for pair in zip(sizes, blocks) for size in pair)])
-    end = 2 + 2 * len(blocks)
-    moved = c.op("Transpose", cut, perm=(*range(3, end, 2), 0, 1, *range(2, end, 2)))
-    return c.reshape(moved, [-1, c.size(1), *sizes])
+def _in_blocks(move: Callable[..., str], margins: str) -> Translation:
+    """The channels are one more axis, with a block of one and no margins."""
 
+    def translate(c: Call) -> str:
+        sizes = [c.size(axis) for axis in range(1, c.rank())]
+        return move(c, c["x"], sizes, [1, *c.need("block_shape")], [0, 0, *c.need(margins)])
 
-def _batch_to_space(c: Call) -> str:
-    x, blocks, crops, count = c["x"], c.need("block_shape"), c.need("crops"), len(c.need("block_shape"))
-    sizes = [c.size(2 + axis) for axis in range(count)]
-    order = (count, count + 1, *(axis for block in range(count) for axis in (count + 2 + block, block)))
-    moved = c.op("Transpose", c.reshape(x, [*blocks, -1, c.size(1), *sizes]), perm=order)
-    whole = c.reshape(moved, [0, 0, *(size * block for size, block in zip(sizes, blocks))])
-    bounds = crops[::2], [-crop or END for crop in crops[1::2]], range(2, 2 + count)
-    return c.op("Slice", whole, *map(c.builder.ints, bounds))
+    return translate
 
 
 def _band_part(c: Call) -> str:
@@ -142,7 +118,7 @@ def _band_part(c: Call) -> str:
 
 TRANSLATIONS: dict[str, Translation] = {
     "band_part": _band_part,
-    "batch_to_space": _batch_to_space,
+    "batch_to_space": _in_blocks(batch_to_space, "crops"),
     "concat": _concat,
     "crop": _crop,
     "depth_to_space": lambda c: c.op("DepthToSpace", c["x"], blocksize=c.need("block_size"), mode="DCR"),
@@ -153,10 +129,10 @@ TRANSLATIONS: dict[str, Translation] = {
     "pixel_unshuffle": _pixel_unshuffle,
     "reshape": _reshape,
     "reshape_like": _reshape_like,
-    "reverse": lambda c: flip(c, c["x"], c.get("axes") if "axes" in c else range(c.rank())),
+    "reverse": lambda c: c.flip(c["x"], *(c.get("axes") if "axes" in c else range(c.rank()))),
     "reverse_sequence": _reverse_sequence,
     "shape": lambda c: c.cast(c.op("Shape", c["x"]), "int32"),
-    "space_to_batch": _space_to_batch,
+    "space_to_batch": _in_blocks(space_to_batch, "paddings"),
     "space_to_depth": lambda c: c.op("SpaceToDepth", c["x"], blocksize=c.need("block_size")),
     "split": _split,
     "squeeze": _squeeze,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from mdiff.readers.coreml.call import Call, Translation
-from mdiff.readers.coreml.ops.movement import flip
 
 _ACTIVATIONS = {  # each with the alpha and beta that it takes
     "sigmoid": ("Sigmoid",),
@@ -26,7 +25,7 @@ class _Cell:
         direction = c.choice("direction", _DIRECTIONS)
         self._suffixes = ("", "_back") if direction == "bidirectional" else ("",)
         if direction == "reverse" and c.get("output_sequence"):  # steps come out as they are taken, unlike in ONNX
-            self._x, direction = flip(c, self._x, [0]), "forward"
+            self._x, direction = c.flip(self._x, 0), "forward"
         chosen = [c.choice(key, _ACTIVATIONS) for key in activations] * len(self._suffixes)
         names = tuple(name for name, *_ in chosen)
         self._attrs: dict[str, Any] = {"direction": direction, "hidden_size": self._hidden, "activations": names}
@@ -39,12 +38,11 @@ class _Cell:
         directions = []
         for suffix in self._suffixes:
             if stacked := c.like(key + suffix):
-                parts = [c.slice(stacked, 0, gate * hidden, (gate + 1) * hidden) for gate in gates]
+                parts = [c.slice(stacked, (0, gate * hidden, (gate + 1) * hidden)) for gate in gates]
                 directions.append(c.op("Concat", *parts, axis=0) if len(gates) > 1 else stacked)
             else:
                 directions.append(c.op("Expand", c.number(0), c.builder.ints([len(gates) * hidden])))
-        stacks = [c.unsqueeze(direction, 0) for direction in directions]
-        return c.op("Concat", *stacks, axis=0) if len(stacks) > 1 else stacks[0]
+        return c.stack(directions, 0) if directions[1:] else c.unsqueeze(directions[0], 0)
 
     def bias(self, of_input: str, of_state: str) -> str:
         if not any(key + suffix in self._call for key in (of_input, of_state) for suffix in self._suffixes):
@@ -58,10 +56,8 @@ class _Cell:
         inputs = (self._x, *matrices, bias, "", *initial, *more)
         sequence, *finals = c.ops(kind, 1 + len(states), *inputs, **self._attrs, **attrs)
         finals = [self._together(final, (1, 0, 2)) for final in finals]
-        return [
-            self._together(sequence, (0, 2, 1, 3)) if c.get("output_sequence") else c.unsqueeze(finals[0], 0),
-            *finals,
-        ]
+        steps = self._together(sequence, (0, 2, 1, 3)) if c.get("output_sequence") else c.unsqueeze(finals[0], 0)
+        return [steps, *finals]
 
     def _apart(self, state: str) -> str:
         c = self._call

@@ -60,7 +60,7 @@ def _interpolate(c: Call, sizes: str, known: Sequence[int | None]) -> str:
 def _resize(c: Call) -> str:
     x, axes = c["x"], c.need("resized_dims")
     known = c.get("shape")[-axes:] if c.is_setting("shape") else [None] * axes
-    sizes = c.slice(c.ints("shape"), 0, -axes, c.size(0, "shape"))
+    sizes = c.slice(c.ints("shape"), (0, -axes, c.size(0, "shape")))
     sizes = c.op("Where", c.op("Equal", sizes, c.builder.ints(0)), c.op("Shape", x, start=-axes), sizes)
     if c.choice("interpolation_mode", {"linear": True, "nearest_neighbor": False}):
         return _interpolate(c, sizes, known)

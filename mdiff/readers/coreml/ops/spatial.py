@@ -60,9 +60,8 @@ def _conv_transpose(c: Call) -> str:
         if "pads" not in attrs:
             return c.op("ConvTranspose", *operands, **attrs, output_shape=wanted)
         pads, axes = attrs["pads"], len(wanted)
-        for axis, (stride, dilation, kernel) in enumerate(
-            zip(attrs["strides"], attrs["dilations"], attrs["kernel_shape"])
-        ):
+        windows = zip(attrs["strides"], attrs["dilations"], attrs["kernel_shape"])
+        for axis, (stride, dilation, kernel) in enumerate(windows):
             full = (c.size(2 + axis) - 1) * stride + (kernel - 1) * dilation + 1
             attrs["output_padding"] = (*attrs.get("output_padding", ()), wanted[axis] - full + sum(pads[axis::axes]))
         if min(attrs["output_padding"]) < 0:

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Node, Op, Untranslatable
+from mdiff.graph import Node, Untranslatable
 from mdiff.readers.executorch.flatbuffer import Table
 from mdiff.readers.executorch.program import Blob, Program
 from mdiff.readers.executorch.values import Values
@@ -16,7 +16,6 @@ from mdiff.readers.executorch.xnnpack.tensors import Slot, read_slot
 _HEADER = struct.Struct("<4x4s2xIIIQ")  # its mark, then the offset and size of the graph and of the constants
 _INPUT, _OUTPUT = 1, 2  # a value's flags
 _NO_VALUE = 2**32 - 1
-_WIRE = re.compile(r"(in|out)\d")
 
 
 def inline(program: Program, payload: Blob, values: Values, args: Sequence[int], at: int) -> list[Node]:
@@ -72,7 +71,7 @@ class _Partition:
         count = int(kind[-1]) if kind.startswith("Concatenate") else None
         inputs = [op[key] for key in sorted(op) if re.fullmatch(r"in\d", key) and op[key] != _NO_VALUE][:count]
         results = [op[key] for key in op if re.fullmatch(r"out\d", key)]
-        settings = {key: value for key, value in op.items() if key != "type" and not _WIRE.fullmatch(key)}
+        settings = {key: value for key, value in op.items() if not re.fullmatch(r"type|(in|out)\d", key)}
         settings = {key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()}
         settings |= {f"output_{key}": value for key, value in (table["limits"] or {}).items()}
         name, reads = f"{kind}_{self._at}.{position}", [self._name(id) for id in inputs]
@@ -83,7 +82,5 @@ class _Partition:
         node = Node(name, kind, reads, outputs, settings)
         call = Call(self._values.builder, node, [self._slots[id] for id in inputs], [self._slots[id] for id in results])
         node.rounding = call.rounding()
-        call.add_node(
-            node, TRANSLATIONS.get(kind), lambda: Op(f"xnnpack.{kind}", reads, outputs, settings | call.schemes())
-        )
+        call.add_node(node, TRANSLATIONS.get(kind), call.literal)
         return node

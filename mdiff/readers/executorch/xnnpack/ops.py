@@ -4,33 +4,35 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any
 
-import numpy as np
-
-from mdiff.graph import Builder, Inline, Node, Untranslatable, dtypes
+from mdiff.graph import Builder, Dim, Node, Op, Untranslatable
 from mdiff.readers.executorch.xnnpack.tensors import Slot
-from mdiff.readers.kit import call
 from mdiff.readers.kit.call import Results
+from mdiff.readers.kit.positional import PositionalCall, on_channels_last, renamed
 
 Translation = Callable[["Call"], Results]
 
 TRANSPOSED, TENSORFLOW, ALIGN_CORNERS, KEEP_DIMS = 0x1, 0x4, 0x8, 0x40  # flags
 
 
-class Call(call.Call):
+class Call(PositionalCall):
     def __init__(self, builder: Builder, node: Node, operands: Sequence[Slot], results: Sequence[Slot]) -> None:
         super().__init__(builder, node.attributes)
-        self.operands, self.results, self.ints, self._names = operands, results, builder.ints, node.inputs
-        self.dtype = "float32" if results[0].value.encoding else results[0].value.dtype  # what it computes in
+        self.operands, self.results, self.ints, self._node = operands, results, builder.ints, node
+        self.count = len(operands)
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.results[0].value.encoding else self.results[0].value.dtype
+
+    def stated_shape(self, position: int) -> tuple[Dim, ...] | None:
+        return self.operands[position].value.shape
 
     def __getitem__(self, position: int) -> str:
         """An input, as real numbers of the type that the node computes in."""
         slot = self.operands[position]
-        real = slot.real(self.builder, self._names[position])
+        real = slot.real(self.builder, self._node.inputs[position])
         is_coded = slot.value.encoding or slot.scales
         return real if ("float32" if is_coded else slot.value.dtype) == self.dtype else self.cast(real, self.dtype)
-
-    def inputs(self, start: int = 0) -> list[str]:
-        return [self[position] for position in range(start, len(self.operands))]
 
     def flag(self, known: int) -> bool:
         if self.take("flags") & ~known:
@@ -41,10 +43,6 @@ class Call(call.Call):
         """An attribute that has an item for each axis."""
         self.expect(rank=len(items := tuple(self.take(name))))
         return items
-
-    def number(self, value: float) -> str:
-        with np.errstate(over="ignore"):
-            return self.builder.constant(Inline(np.array(value, dtypes.holder(self.dtype)), self.dtype))
 
     def finish(self, results: list[str]) -> list[str]:
         if "flags" in self.unread:
@@ -59,18 +57,10 @@ class Call(call.Call):
         axes = [slot.scheme["axes"] for slot in self.operands if slot.scheme["type"] == "PerToken"]
         return {"dynamic quantisation": f"int8, with one scale over the last {axes[0]} axes"} if axes else None
 
-    def schemes(self) -> dict[str, str]:
-        """For a node that stays untranslated."""
-        slots = enumerate((*self.operands, *self.results))
-        return {f"quantisation{at}": str(slot.scheme) for at, slot in slots if slot.scheme["type"]}
-
-
-def _plain(kind: str, **attrs: Any) -> Translation:
-    return lambda c: c.op(kind, *c.inputs(), **attrs)
-
-
-def _on_image(step: Callable[[Call, str], str]) -> Translation:
-    return lambda c: c.channels_last(step(c, c.channels_first(c[0], 4)), 4)
+    def literal(self) -> Op:
+        node, slots = self._node, enumerate((*self.operands, *self.results))
+        schemes = {f"quantisation{at}": str(slot.scheme) for at, slot in slots if slot.scheme["type"]}
+        return Op(f"xnnpack.{node.op}", node.inputs, node.outputs, {**node.attributes, **schemes})
 
 
 def _pair(c: Call, prefix: str = "") -> tuple[int, int]:
@@ -97,7 +87,7 @@ def _convolution(*, depthwise: bool) -> Translation:
         weight = c.transpose(c[1], *((3, 0, 1, 2) if depthwise else (0, 3, 1, 2)))
         return c.op("Conv", x, weight, *c.inputs(2), group=_filter(c, depthwise=depthwise)[0], **_window(c))
 
-    return _on_image(convolve)
+    return on_channels_last(convolve)
 
 
 def _deconvolution(c: Call, x: str) -> str:
@@ -113,7 +103,7 @@ def _pool(kind: str, **fixed: Any) -> Translation:
         c.flag(KEEP_DIMS)  # which a pool always does
         return c.op(kind, x, **_window(c) | fixed)
 
-    return _on_image(pool)
+    return on_channels_last(pool)
 
 
 def _resize(c: Call, x: str) -> str:
@@ -123,11 +113,11 @@ def _resize(c: Call, x: str) -> str:
 
 def _fully_connected(c: Call) -> Results:
     product = c.op("MatMul", c[0], c[1] if c.flag(TRANSPOSED) else c.transpose(c[1], 1, 0))
-    return c.op("Add", product, c[2]) if c.inputs(2) else product
+    return c.add(product, c.optional(2))
 
 
 def _batch_matmul(c: Call) -> Results:
-    return c.op("MatMul", c[0], c.swap_last_axes(c[1], len(c.operands[1].dims)) if c.flag(TRANSPOSED) else c[1])
+    return c.op("MatMul", c[0], c.swap_last_axes(c[1], c.rank(1)) if c.flag(TRANSPOSED) else c[1])
 
 
 def _mean(c: Call, axes: Sequence[int]) -> Results:
@@ -135,10 +125,8 @@ def _mean(c: Call, axes: Sequence[int]) -> Results:
 
 
 def _slice(c: Call) -> Results:
-    starts, sizes = c.listed("offsets"), c.listed("sizes")
-    cuts = [(start, start + size, axis) for axis, (start, size) in enumerate(zip(starts, sizes, strict=True))]
-    cuts = [cut for cut in cuts if cut[:2] != (0, c.operands[0].dims[cut[2]])]
-    return c.op("Slice", c[0], *map(c.ints, zip(*cuts))) if cuts else c[0]
+    spans = enumerate(zip(c.listed("offsets"), c.listed("sizes"), c.operands[0].dims, strict=True))
+    return c.slice(c[0], *((axis, at, at + size) for axis, (at, size, whole) in spans if at or size != whole))
 
 
 def _pad(c: Call) -> Results:
@@ -152,27 +140,27 @@ _KINDS = {
 }
 
 TRANSLATIONS: dict[str, Translation] = {
-    **{name: _plain(kind) for name, kind in _KINDS.items()},
+    **{name: renamed(kind) for name, kind in _KINDS.items()},
     **dict.fromkeys(("Clamp", "Convert", "Copy"), lambda c: c[0]),  # all that they do, every node does
     **{f"Concatenate{n}": lambda c: c.op("Concat", *c.inputs(), axis=c.take("axis")) for n in (2, 3, 4, 5)},
-    "ApproxGelu": _plain("Gelu", approximate="tanh"),
+    "ApproxGelu": renamed("Gelu", approximate="tanh"),
     "AvgPooling2d": _pool("AveragePool", dilations=(1, 1)),
     "BatchMatrixMultiply": _batch_matmul,
     "Conv2d": _convolution(depthwise=False),
-    "ConvTranspose2d": _on_image(_deconvolution),
-    "DepthToSpace2d": _on_image(lambda c, x: c.op("DepthToSpace", x, blocksize=c.take("block_size"))),
+    "ConvTranspose2d": on_channels_last(_deconvolution),
+    "DepthToSpace2d": on_channels_last(lambda c, x: c.op("DepthToSpace", x, blocksize=c.take("block_size"))),
     "DepthwiseConv2d": _convolution(depthwise=True),
     "ELU": lambda c: c.op("Elu", c[0], alpha=c.take("alpha")),
     "FullyConnected": _fully_connected,
     "GlobalAvgPooling2d": lambda c: _mean(c, (-3, -2)),
     "LeakyReLU": lambda c: c.op("LeakyRelu", c[0], alpha=c.take("slope")),
     "MaxPooling2d": _pool("MaxPool"),
-    "ReciprocalSquareRoot": lambda c: c.op("Reciprocal", c.op("Sqrt", c[0])),
+    "ReciprocalSquareRoot": lambda c: c.rsqrt(c[0]),
     "Square": lambda c: c.square(c[0]),
     "StaticConstantPad": _pad,
     "StaticMean": lambda c: _mean(c, c.take("axes")),
     "StaticReshape": lambda c: c.reshape(c[0], [size or -1 for size in c.listed("shape")]),
-    "StaticResizeBilinear2D": _on_image(_resize),
+    "StaticResizeBilinear2D": on_channels_last(_resize),
     "StaticSlice": _slice,
     "StaticTranspose": lambda c: c.transpose(c[0], *c.listed("perm")),
 }
