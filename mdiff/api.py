@@ -20,6 +20,7 @@ from mdiff.results.diff import Change, Diff, Impact, Row
 from mdiff.results.exit_status import Exit, Threshold, exit_status
 from mdiff.results.run import Run
 from mdiff.running.options import Arrays, RunOptions
+from mdiff.watch import Watch
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -77,7 +78,8 @@ class Result:
 
     def to_json(self) -> str:
         """The export, as `--json` writes it."""
-        return export(self._diff).decode()
+        with Watch().unchanged():  # its digests read weights
+            return export(self._diff).decode()
 
     def __str__(self) -> str:
         return plain.render(report.compose(self._diff))

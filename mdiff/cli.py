@@ -29,14 +29,7 @@ def main() -> NoReturn:
     for number in signal.Signals:  # a cancelled job and a closed terminal clean up as Ctrl-C does
         if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-    process.at_bus_error(_cut_short)
     process.leave(run(sys.argv[1:]))
-
-
-def _cut_short() -> NoReturn:
-    sys.stderr = sys.__stderr__  # the browser takes it over
-    _complain("a file was cut short while it was being read; try again")
-    process.leave(_TROUBLE)
 
 
 def run(argv: Sequence[str]) -> int:
@@ -50,7 +43,7 @@ def run(argv: Sequence[str]) -> int:
         request = arguments.request()
         if sys.stdout is None and (arguments.form or arguments.json in (None, "-")):
             raise MdiffError("cannot write to standard output: it is closed")
-        with request.scratch, process.tidied(request.scratch.close):
+        with request.scratch:
             show = _textconv if arguments.form == "textconv" else _browse if _wants_browser(arguments) else _report
             status = show(arguments, request)
     except KeyboardInterrupt:

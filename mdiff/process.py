@@ -2,9 +2,8 @@
 
 import gc
 import os
-import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 
 # The stage ("reading", "aligning", "weights", "running" or "blaming"), and how much of what total is done.
@@ -14,8 +13,6 @@ _NEVER = 1 << 30
 
 _T = TypeVar("_T")
 _kept: list[object] = []
-_handlers: list[object] = []  # C holds no reference to them
-_untidy: list[Callable[[], object]] = []
 
 
 def prepare() -> None:
@@ -42,34 +39,6 @@ def keep(result: _T) -> _T:
     """Hold the latest result until `leave`, so that no time goes into taking it apart."""
     _kept[:] = [result]
     return result
-
-
-def at_bus_error(end: Callable[[], NoReturn]) -> None:
-    """To touch a mapped file that has been cut short raises SIGBUS, and the code that did cannot go on.
-
-    A handler set by `signal.signal` would wait for that code to return, so this one is given to C.
-    """
-    import ctypes
-
-    def handle(_: int) -> None:
-        for tidy in reversed(_untidy):
-            with suppress(Exception):
-                tidy()
-        end()
-
-    if hasattr(signal, "SIGBUS"):  # Windows does not let a mapped file be cut
-        _handlers.append(ctypes.CFUNCTYPE(None, ctypes.c_int)(handle))
-        ctypes.CDLL(None).signal(signal.SIGBUS, _handlers[-1])
-
-
-@contextmanager
-def tidied(tidy: Callable[[], object]) -> Iterator[None]:
-    """What must be done if a bus error ends the process in here, when no `finally` will be."""
-    _untidy.append(tidy)
-    try:
-        yield
-    finally:
-        _untidy.remove(tidy)
 
 
 def leave(status: int) -> NoReturn:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mdiff.errors import MdiffError
 from mdiff.graph import dtypes
 from mdiff.graph.shapes import UNKNOWN_SHAPE, Shape, Unknown, narrowed, size_of
+from mdiff.mapping import mapped
 
 Array = NDArray[Any]
 
@@ -111,9 +112,7 @@ class Stored(Tensor):
         if self.nbytes < _SMALLEST_MAPPED:
             return self._read([0], self.nbytes)
         skip = self.offset % mmap.ALLOCATIONGRANULARITY
-        with self.path.open("rb", buffering=0) as file:
-            mapped = mmap.mmap(file.fileno(), skip + self.nbytes, access=mmap.ACCESS_READ, offset=self.offset - skip)
-        return memoryview(mapped)[skip:]
+        return memoryview(mapped(self.path, self.offset - skip, skip + self.nbytes))[skip:]
 
     def array(self) -> Array:
         return dtypes.decode(self.data(), self.dtype, self.size).reshape(self.shape)

@@ -89,9 +89,14 @@ def _covers(old: Json, row: Row, now: Json) -> bool:
         for c in old["changes"]
     ]
     least = min(row.impact, Impact.UNKNOWN)
-    found = {_change_entry(change).key for change in now["changes"] if Impact[change["impact"].upper()] >= least}
-    reviewed = {_change_entry(change).key for change in old["changes"]}
+    found = {_values(change) for change in now["changes"] if Impact[change["impact"].upper()] >= least}
+    reviewed = set(map(_values, old["changes"]))
     return found <= reviewed and row_digest(replace(row, changes=said)) == old.get("digest", "")
+
+
+def _values(change: Json) -> str:
+    """Without the impact: which of a row's changes bears the blame has moved since the first release."""
+    return json.dumps([change["field"], change["a"], change["b"]], sort_keys=True)
 
 
 def _reviewed(document: Json, comparison: Json) -> Reviewed:

@@ -4,20 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import AbstractContextManager, nullcontext
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mdiff import process
 from mdiff.errors import MdiffError
 
 if TYPE_CHECKING:
     from mdiff.request import Request
-
-
-# Leaves the alternate screen, shows the cursor, and ends the reports of mouse, focus, pastes and keys.
-_RESET = b"\x1b[<u\x1b[?1049l\x1b[?25h\x1b[?7h\x1b[?1000;1003;1004;1006;1015;2004;2048l"
 
 
 def run(request: Request, *, query: str = "", theme: str | None = None) -> int:
@@ -34,24 +28,8 @@ def run(request: Request, *, query: str = "", theme: str | None = None) -> int:
         for source, label in zip_longest(request.sources, request.labels)
     ]
     sys.setswitchinterval(0.0005)  # the UI thread gives up the GIL many times per key, and must win it back each time
-    app = MdiffApp(request.stages, [*names, *request.ort], query, theme or "")
-    with _terminal_kept():
-        app.run()
+    app = MdiffApp(request.stages, [*names, *request.ort], query, theme or "", request.unchanged)
+    app.run()
     if app.failure:
         raise app.failure
     return 2 if app.return_code else 0
-
-
-def _terminal_kept() -> AbstractContextManager[None]:
-    """Textual cannot restore the terminal from a thread that has stopped at a bus error."""
-    if sys.platform == "win32" or not os.isatty(0):
-        return nullcontext()
-    import termios
-
-    settings = termios.tcgetattr(0)
-
-    def restore() -> None:
-        os.write(1, _RESET)
-        termios.tcsetattr(0, termios.TCSAFLUSH, settings)
-
-    return process.tidied(restore)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING, ClassVar
@@ -41,11 +42,17 @@ class MdiffApp(App[None]):
     ]
 
     def __init__(
-        self, stages: Callable[[Progress], Iterator[Diff]], names: Iterable[str], query: str = "", theme: str = ""
+        self,
+        stages: Callable[[Progress], Iterator[Diff]],
+        names: Iterable[str],
+        query: str = "",
+        theme: str = "",
+        unchanged: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         plain = "NO_COLOR" in os.environ  # with colours of its own, Textual would paint in greys and not drop them
         super().__init__(ansi_color=plain or None)
         self.stages, self.names, self.first_query = stages, list(names), query
+        self._unchanged = unchanged
         self.browser: Browser | None = None
         self.failure: BaseException | None = None
         self.finished = False
@@ -103,7 +110,7 @@ class MdiffApp(App[None]):
             if not self.failure and not diff.comparisons[0].run:
                 self.finished, self._progress = False, ("running", 0, 0)
                 self._ticker.resume()
-                self._start(lambda progress: [run_seeded(diff, progress)])
+                self._start(partial(self._run, diff))
 
     # In the loading thread
 
@@ -124,6 +131,10 @@ class MdiffApp(App[None]):
         self.call_later(self._finish)
         for target in targets:
             target.warm_up()
+
+    def _run(self, diff: Diff, progress: Progress) -> list[Diff]:
+        with self._unchanged():  # the rows may be hours old
+            return [run_seeded(diff, progress)]
 
     def _report(self, stage: str, done: int, total: int) -> None:
         if self._leaving:

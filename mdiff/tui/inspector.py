@@ -16,6 +16,7 @@ from mdiff.tui.panes import Page
 from mdiff.tui.state.layers import Layer
 from mdiff.tui.state.view import View
 from mdiff.tui.state.weights import Profile, profile
+from mdiff.watch import Watch
 
 _SETTLE = 0.06  # seconds on a row before its weights are read, so that a held key reads none
 
@@ -68,7 +69,9 @@ class Inspector(Page, can_focus=True):
                 raise background.Cancelled
 
         def read(pair: WeightPair) -> None:
-            keep(pair, profile(pair, check))
+            with Watch().unchanged():
+                found = profile(pair, check)
+            keep(pair, found)
 
         def keep(pair: WeightPair, outcome: Profile | Exception) -> None:
             self.profiles[pair] = outcome if isinstance(outcome, Profile) else f"cannot be read: {outcome}"

@@ -10,7 +10,7 @@ from tests.cli.models import FIXTURES, ROOT
 
 # A part may import itself and the parts on earlier lines.
 LAYERS = [
-    {"errors", "text", "process"},
+    {"errors", "text", "process", "mapping"},
     {"graph", "textfile", "watch"},
     {"ops", "results"},
     {"numerics", "readers"},

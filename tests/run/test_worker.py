@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -55,19 +54,6 @@ def test_a_file_that_changes_meanwhile_is_trouble(mdiff, monkeypatch, change):
     monkeypatch.setattr(Runner, "run", lambda *arguments: (change("a.onnx") and None) or plain(*arguments))
     outcome = mdiff("a.onnx", "fault.onnx", "--run")
     assert (outcome.status, outcome.err) == (2, "mdiff: a.onnx: the file changed while it was being read; try again\n")
-
-
-def test_a_file_that_is_cut_while_it_is_mapped_is_trouble():
-    script = """
-import mmap, os, numpy, mdiff.cli, mdiff.request
-def read(*_):
-    data = mmap.mmap(os.open("a.onnx", os.O_RDONLY), 0, access=mmap.ACCESS_READ)
-    os.truncate("a.onnx", 0)
-    numpy.frombuffer(data, "u1").sum()
-mdiff.request.Request.result = read
-mdiff.cli.main()"""
-    done = subprocess.run([sys.executable, "-c", script, "a.onnx"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (2, "mdiff: a file was cut short while it was being read; try again\n")
 
 
 def test_a_closed_standard_output_is_trouble(mdiff, monkeypatch):

@@ -1,11 +1,11 @@
 """What every reader needs from the disk, and the limits on what a file may ask for."""
 
-import mmap
 from math import prod
 from pathlib import Path, PureWindowsPath
 
 from mdiff.errors import MdiffError
 from mdiff.graph import Absent, Shape, Stored, Tensor, dtypes
+from mdiff.mapping import mapped as mapped
 from mdiff.readers.formats import LFS_POINTER
 
 MAX_NESTING = 30  # bodies inside bodies, functions inside functions, brackets inside brackets
@@ -17,12 +17,6 @@ MAX_UNPACKED_BYTES = 2**35  # in a zip
 MAX_PACKING_RATIO = 200
 
 _LFS_POINTER_BYTES = 1024
-
-
-def mapped(path: Path) -> mmap.mmap:
-    """The bytes of a file that is not empty, read as they are touched."""
-    with path.open("rb", buffering=0) as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def beside(folder: Path, stored_location: str) -> Path:
