@@ -54,6 +54,16 @@ def test_a_quantisation_that_does_not_fit_its_values(op, sound, ruinous, words):
     assert words in " ".join(hazards(diff(a, quantised(op, *ruinous))))
 
 
+def test_a_zero_point_that_does_not_fit_the_part_of_a_function_that_is_reached():
+    def after_hard_swish(zero):
+        body = "h = HardSwish(x); t = Tanh(h); q = QuantizeLinear(t, s, z); y = DequantizeLinear(q, s, z)"
+        return model(body, s=2 / 255, z=np.uint8(zero))
+
+    a = model("h = HardSwish(x); y = Tanh(h)")
+    assert_quiet(diff(a, after_hard_swish(128)))
+    assert "zero point" in " ".join(hazards(diff(a, after_hard_swish(0))))
+
+
 def written_out(step, back):
     body = "t = Sigmoid(x); d = Div(t, s); r = Round(d); c = Clip(r, low, high); y = Mul(c, back)"
     return model(body, s=step, back=back, low=0.0, high=255.0)
@@ -64,6 +74,16 @@ def test_a_quantisation_that_is_written_out():
     assert diff(a, written_out(1 / 255, 1 / 255)).impact == Impact.PRECISION
     assert diff(a, written_out(1 / 255, 1 / 127)).impact == Impact.BEHAVIOR
     assert "step is 2" in " ".join(hazards(diff(a, written_out(2.0, 2.0))))
+
+
+@pytest.mark.parametrize("layer", ["t = MatMul(x, w)", "p = MatMul(x, w); t = Add(p, b)", "t = Mul(x, half)"])
+@pytest.mark.parametrize("after", ["y = Tanh(u)", "y = Mul(u, half)", "y = Add(u, b)"])
+def test_a_written_out_quantisation_between_other_scales(layer, after):
+    numbers = {"w": weight(8, 8), "b": weight(8), "half": 0.5, "s": 0.1, "z": 128.0, "low": 0.0, "high": 255.0}
+    steps = "d = Div(t, s); r = Round(d); o = Add(r, z); c = Clip(o, low, high); e = Sub(c, z); u = Mul(e, back)"
+    a = model(f"{layer}; u = Identity(t); {after}", **numbers)
+    assert diff(a, model(f"{layer}; {steps}; {after}", **numbers, back=0.1)).impact == Impact.PRECISION
+    assert diff(a, model(f"{layer}; {steps}; {after}", **numbers, back=0.11)).impact == Impact.BEHAVIOR
 
 
 def test_ranges_that_only_data_can_check_are_noted():
@@ -91,3 +111,12 @@ def test_numbers_that_a_mask_is_laid_over_are_no_mask():
 def test_a_range_stands_for_the_other_models_relu_but_not_for_its_own():
     assert_quiet(diff(model("y = Relu(x)"), quantised("Identity", 0.1)))
     assert diff(model("y = Identity(x)"), quantised("Relu", 0.1)).impact == Impact.BEHAVIOR
+
+
+def test_a_range_that_cuts_nothing_off_excuses_nothing():
+    numbers = {"low": 0.0, "high": 6.0, "s": 6 / 255}
+    a = model("l = LogSoftmax(x); c = Clip(l, low, high); y = Add(c, l)", **numbers)
+    b = model(
+        "l = LogSoftmax(x); c = Clip(l, low, high); q = QuantizeLinear(c, s); y = DequantizeLinear(q, s)", **numbers
+    )
+    assert diff(a, b).impact == Impact.BEHAVIOR

@@ -22,6 +22,7 @@ WIDEST_RECALIBRATION = 4  # how much two calibrations of one tensor may differ
 COARSEST_STEP = 30  # a range of 10,000, the mildest of masks, in eight bits
 LARGEST_MASK = 1 << 24  # values
 FULL_INT32 = 2**31 - 256  # quantisers clip in single precision, which has no finer steps there
+_SQUASHED_TO = {"Sigmoid": UNIT, "Softmax": UNIT, "Tanh": Range(-1, 1)}
 _PASSES_ON = ("Add", "Affine", "Concat", "Expand", "Slice", "Where")
 
 
@@ -133,43 +134,46 @@ def _of_quantisation(hop: Edge, ranges: Ranges) -> Iterator[Hazard]:
     if not (hop.encoding and hop.encoding.scale and hop.previous):
         return
     step, limits, values = abs(hop.encoding.scale), limits_of(hop), ranges(hop.previous)
+    clips = not values.within(limits, 2 * step)
+    too_few_steps = hop.encoding.dtype in INTEGERS and 0 < values.width < min(2 * step, limits.width / FAR_APART)
+    mostly_cut = values.bounded and values.clipped(limits).width * _clipping_margin(hop.previous) < values.width
+    shifted = [each for each in (values, _own_range(hop.step)) if _is_shifted(limits, each)]
     parts = [ranges(edge) for edge in hop.step.inputs] if hop.step.kind == "Concat" else []
     if not step < COARSEST_STEP:
         yield Hazard(f"the quantisation step is {show(step, 3)}, so ordinary values are lost; did a mask set it?", True)
-    elif (
-        hop.encoding.dtype in INTEGERS
-        and 0 < values.width < 2 * step
-        and values.width * FAR_APART < limits.width
-        and values.within(Range(-1, 1))
-    ):
+    elif too_few_steps and values.within(Range(-1, 1)):
         yield Hazard(f"the quantisation step is {show(step, 3)}, but the values lie in {_span(values)}", True)
-    elif (
-        values.bounded
-        and _is_reached(hop.previous)
-        and values.clipped(limits).width * _clipping_margin(hop.previous) < values.width
-    ):
+    elif mostly_cut and _is_reached(hop.previous):
         yield Hazard(f"values of {_span(values)} are clipped to a quantisation range of {_span(limits)}", True)
-    elif isclose(values.width, limits.width, rel_tol=0.01) and values.clipped(limits).width < 0.9 * values.width:
+    elif clips and shifted:
         yield Hazard(f"values of {_span(values)} are quantised to {_span(limits)}: the zero point does not fit", True)
-    elif not values.within(limits, 2 * step) and (squashed := _shares_range_of(hop)):
+    elif clips and (squashed := _shares_range_of(hop)):
         yield Hazard(f"it shares the quantisation range of a {squashed}, {_span(limits)}, and is clipped to that", True)
     elif limits.width > FAR_APART * (narrowest := min((part.width for part in parts if part.width), default=inf)):
         widths = f"{show(float(narrowest), 3)} and {show(limits.width, 3)}"
         yield Hazard(f"inputs with ranges of {widths} share one {hop.encoding.dtype} scale")
 
 
+def _own_range(step: Step) -> Range:
+    """Of a function, whatever its input. Quantisers often take it in place of a measured one."""
+    if step.name == "Clip":
+        return Range(*(float(step.attrs["curve"].settings.get(*end)) for end in (("min", -inf), ("max", inf))))
+    return _SQUASHED_TO.get(step.name, ANY)
+
+
+def _is_shifted(limits: Range, values: Range) -> bool:
+    return isclose(values.width, limits.width, rel_tol=0.01) and values.clipped(limits).width < 0.9 * values.width
+
+
 def _shares_range_of(hop: Edge) -> str:
     """The function whose fixed range a Concat has passed on to its other inputs, if any."""
     limits = limits_of(hop)
-    for concat in (step for step in (hop.step, *hop.step.users) if step.kind == "Concat"):
-        for source in (edge.step for edge in concat.inputs):
-            own = {"Sigmoid": UNIT, "Softmax": UNIT, "Tanh": Range(-1, 1)}.get(source.name)
-            if (
-                own
-                and isclose(limits.low, own.low, abs_tol=0.01)
-                and any(isclose(limits.width, own.width * share, rel_tol=1e-4) for share in (1, 255 / 256))
-            ):
-                return source.name
+    concats = (step for step in (hop.step, *hop.step.users) if step.kind == "Concat")
+    for name in (edge.step.name for concat in concats for edge in concat.inputs):
+        own = _SQUASHED_TO.get(name, ANY)
+        as_wide = any(isclose(limits.width, own.width * share, rel_tol=1e-4) for share in (1, 255 / 256))
+        if as_wide and isclose(limits.low, own.low, abs_tol=0.01):
+            return name
     return ""
 
 

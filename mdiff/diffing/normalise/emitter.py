@@ -14,6 +14,7 @@ from mdiff.ops.table import is_opaque
 
 Traced = Call[Operand]
 
+LARGEST_REPEATED = {"int32": 4096, "int64": 4096}  # exporters store a list of positions once for each use
 MOST_STAGES = 8  # of a layout that will not merge; a further transpose is a step
 
 
@@ -95,6 +96,6 @@ class Emitter:
 def _identity(operand: Operand | None) -> Any:
     if isinstance(operand, Edge):
         return operand.step, operand.port, operand.layout, operand.shape, operand.dtype
-    if operand is not None and 0 <= operand.size <= 4 and not operand.absent:
+    if operand is not None and 0 <= operand.size <= LARGEST_REPEATED.get(operand.dtype, 4) and not operand.absent:
         return operand.shape, operand.dtype, operand.array().tobytes()
     return operand

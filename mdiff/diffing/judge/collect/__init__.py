@@ -33,7 +33,7 @@ def collect(
 class _Collector:
     def __init__(self, claims: Claims, ranges: Ranges, comparer: WeightComparer, trials: Trials) -> None:
         self.claims, self._ranges, self._comparer = claims, ranges, comparer
-        self._skipper, self._gaps = Skipper(claims, ranges, comparer), Gaps(claims, trials)
+        self._skipper, self._gaps = Skipper(claims, ranges, comparer), Gaps(claims, ranges, trials)
 
     def add_pair(self, a: Step, b: Step) -> None:
         seen = Observations()

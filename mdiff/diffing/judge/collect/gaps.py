@@ -8,28 +8,21 @@ from mdiff.diffing.judge.collect import channels, gains
 from mdiff.diffing.judge.regions import region_of, unmatched_behind
 from mdiff.diffing.judge.trial import Trials
 from mdiff.diffing.judge.trial.estimate import LEAST_RATIO, Estimate
-from mdiff.diffing.normalise.ranges import limits_of
-from mdiff.diffing.normalise.steps import Edge, Step
+from mdiff.diffing.normalise.ranges import Ranges
+from mdiff.diffing.normalise.steps import Edge
 from mdiff.ops.layout import compose, guesses, inverse
 from mdiff.ops.ranges import ANY, Range
 
 
 class Gaps:
-    def __init__(self, claims: Claims, trials: Trials) -> None:
-        self._claims, self._trials = claims, trials
+    def __init__(self, claims: Claims, ranges: Ranges, trials: Trials) -> None:
+        self._claims, self._ranges, self._trials = claims, ranges, trials
 
     def between(self, x: Edge, y: Edge) -> Claim:
         """The claim that the steps behind two edges correspond. One sample suggests how; a trial has to bear it out."""
-        # A quantisation range may stand for the other model's clip, but does not excuse one of its own model.
-        hops = (hop for edge in (x, y) if not self._is_lone_clip(edge.step) for hop in edge.hops())
-        limits = reduce(Range.clipped, map(limits_of, hops), ANY)
+        limits, ends = self._cut_off(x).clipped(self._cut_off(y)), [((x.step, x.port), (y.step, y.port))]
         for claim in self._claims.of_gaps.get(x.step, ()):
-            if claim.gap and (claim.a, claim.b, claim.gap.ports, claim.gap.limits) == (
-                x.step,
-                y.step,
-                (x.port, y.port),
-                limits,
-            ):
+            if claim.gap and claim.outputs == ends and claim.gap.limits == limits:
                 return claim
         (ours, our_premises), (theirs, their_premises) = (unmatched_behind(self._claims, edge.step) for edge in (x, y))
         gap = Gap((x.port, y.port), (ours, theirs), limits)
@@ -63,8 +56,14 @@ class Gaps:
             )
         )
 
-    def _is_lone_clip(self, step: Step) -> bool:
-        return step.name in ("Clip", "Relu") and step not in self._claims.partner
+    def _cut_off(self, edge: Edge) -> Range:
+        """Where quantisation clips an edge. An end that its values never pass excuses nothing in the other model."""
+        encodings = [hop.encoding for hop in edge.hops() if hop.encoding and hop.encoding.scale]
+        if not encodings:
+            return ANY
+        low, high = reduce(Range.clipped, map(Range.of_encoding, encodings))
+        values, step = self._ranges(edge.step.results[edge.port]), max(abs(each.scale) for each in encodings)
+        return Range(low if values.low < low - step else -inf, high if values.high > high + step else inf)
 
 
 def _relation(claim: Claim, estimate: Estimate, arriving: list[Relation], seen: Observations) -> Relation:

@@ -49,13 +49,12 @@ RULES: dict[str, tuple[Callable[[Step], bool], ...]] = {
 
 
 def simplify(net: Net) -> None:
+    for step in net.steps:  # first, or its scales would join the layers next to it
+        if step.alive and step.kind == "Curve" and step.attrs["curve"].kind == "Round" and step.nodes:
+            fuse_quantisation(net, step)
     for step in net.steps:
         while step.alive and step.inputs and _rewrite(step):
             pass
-    for step in net.steps:  # once each scale has joined the shift next to it
-        if step.alive and step.kind == "Affine" and step.factor and fuse_quantisation(step):
-            net.retypes = True
-            net.hops.setdefault(step.nodes[-1], []).append(step.results[0])
 
 
 def _rewrite(step: Step) -> bool:

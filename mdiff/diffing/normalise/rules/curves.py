@@ -79,7 +79,7 @@ def join_clips(step: Step) -> bool:
     """A lower limit -> an upper limit, or the other way round  =>  one Clip."""
     edge = step.inputs[0]
     inner = edge.step
-    first, second = _limits(inner), _limits(step)
+    first, second = clip_limits(inner), clip_limits(step)
     both = first | second
     if not (first and second and edge.direct and private(step, inner)) or len(first) + len(second) != len(both):
         return False
@@ -91,7 +91,7 @@ def join_clips(step: Step) -> bool:
     return True
 
 
-def _limits(step: Step) -> dict[str, float]:
+def clip_limits(step: Step) -> dict[str, float]:
     curve = step.attrs.get("curve") if step.kind == "Curve" else None
     if curve is None or curve.arguments != (None,):
         return {}

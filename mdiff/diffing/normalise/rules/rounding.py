@@ -1,50 +1,77 @@
 """A quantisation that is written out as arithmetic."""
 
+from collections.abc import Iterator
 from math import isclose
 
-from mdiff.diffing.normalise.steps import Step, private
+from mdiff.diffing.normalise.rules.curves import clip_limits
+from mdiff.diffing.normalise.steps import Net, Step
 from mdiff.graph import Encoding
+from mdiff.ops.ranges import ANY, Range
 
 _CODES = {2**bits - 1 - narrow: f"uint{bits}" for bits in (4, 8, 16) for narrow in (0, 1)}  # by the span of the codes
 
 
-def fuse_quantisation(last: Step) -> bool:
-    """(clip(round(x / s) + z) - z) * s, with the rounding before or after the clip  =>  a hop."""
-    chain = [last]
-    while len(chain) < 6 and chain[-1].inputs[0].direct and _is_part(chain[-1].inputs[0].step):
-        chain.append(chain[-1].inputs[0].step)
-        if chain[-1].factor:
-            break
-    first, curves = chain[-1], [step.attrs["curve"] for step in chain if step.kind == "Curve"]
-    if sorted(curve.name for curve in curves) != ["Clip", "Round"] or not (
-        first.factor and last.factor and _is_part(last)
-    ):
-        return False
-    if not isclose(first.factor.value * last.factor.value, 1, rel_tol=1e-5) or not private(*chain):
-        return False
-    zero, low, high = 0.0, 0.0, 0.0
-    for step in reversed(chain[1:]):
+def fuse_quantisation(net: Net, rounding: Step) -> None:
+    """(clip(round(x / s) + z) - z) * s, in any order that amounts to it  =>  a hop."""
+    first = rounding
+    while not first.factor:
+        if not _continues(first.inputs[0].step, first):
+            return
+        first = first.inputs[0].step
+    chain: list[Step] = []
+    slope, offset, limits, scale = 1.0, 0.0, ANY, 0.0  # each step gives slope * x + offset, for x within the limits
+    for step in _chain(first):
+        chain.append(step)
         if step.kind == "Affine":
-            zero += _shift(step)
-        elif step.name == "Clip":
-            low, high = (step.attrs["curve"].settings.get(end, 0) - zero for end in ("min", "max"))
-    dtype = _CODES.get(round(high - low))
-    if not dtype or high % 1 or low % 1 or not isclose(zero, -_shift(last) * first.factor.value, abs_tol=1e-3):
-        return False
-    result, source, encoding = last.results[0], first.inputs[0], Encoding(dtype, last.factor.value, int(-low))
-    last.connect(first.inputs)
-    last.swallow(*chain[1:])
-    last.become_hop()
-    result.previous, result.recipe = source, None
-    result.hop, result.encoding, result.node = "Quantize", encoding, last.nodes[-1]
-    return True
+            factor = step.factor.value if step.factor else 1
+            slope, offset = slope * factor, offset * factor + _shift(step)
+        if not slope > 0 or (step.name == "Round" and (step is not rounding or offset % 1)):
+            return
+        if step is rounding:
+            scale = 1 / slope
+        elif ends := clip_limits(step):
+            own = Range(*((ends.get(end, far) - offset) / slope for end, far in zip(("min", "max"), ANY)))
+            limits = limits.clipped(own)
+        elif scale and isclose(slope, 1, rel_tol=1e-5) and abs(offset) < 1e-3 * scale:
+            if encoding := _encoding(limits, scale):
+                _become_quantisation(net, chain, encoding)
+            return
+
+
+def _chain(step: Step) -> Iterator[Step]:
+    yield step
+    while step.users and _continues(step, user := next(iter(step.users))):
+        yield (step := user)
+
+
+def _continues(step: Step, user: Step) -> bool:
+    return len(step.users) == 1 and _is_part(step) and _is_part(user) and user.inputs[0].direct
 
 
 def _is_part(step: Step) -> bool:
     if step.kind == "Affine":
         return not step.operands[1] and ((term := step.constant(2)) is None or (term.size == 1 and not term.absent))
-    return step.name in ("Clip", "Round")
+    return step.name == "Round" or bool(clip_limits(step))
 
 
 def _shift(step: Step) -> float:
     return float(term.array().item()) if (term := step.constant(2)) else 0
+
+
+def _encoding(limits: Range, scale: float) -> Encoding | None:
+    if not limits.bounded or any(abs(end / scale - round(end / scale)) > 0.01 for end in limits):
+        return None
+    dtype = _CODES.get(round(limits.width / scale))
+    return Encoding(dtype, scale, round(-limits.low / scale)) if dtype else None
+
+
+def _become_quantisation(net: Net, chain: list[Step], encoding: Encoding) -> None:
+    *parts, last = chain
+    result, source = last.results[0], parts[0].inputs[0]
+    last.connect([source])
+    last.swallow(*reversed(parts))
+    last.become_hop()
+    result.previous, result.recipe = source, None
+    result.hop, result.encoding, result.node = "Quantize", encoding, last.nodes[-1]
+    net.retypes = True
+    net.hops.setdefault(last.nodes[-1], []).append(result)
