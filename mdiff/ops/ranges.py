@@ -107,9 +107,11 @@ def logarithm(_: AnyCall, operands: Operands, __: Kernel | None) -> Range:
 
 
 def remainder(call: AnyCall, operands: Operands, _: Kernel | None) -> Range:
-    divisor = operands(1)
+    dividend, divisor = operands(0), operands(1)
     most = max(map(abs, divisor)) - (call[0].dtype in INTEGERS)
-    return Range(0 if (operands(0) if call.attrs["fmod"] else divisor).low >= 0 else -most, most)
+    if min(dividend.low, divisor.low) >= 0:
+        return Range(0, min(most, dividend.high))
+    return Range(0 if (dividend if call.attrs["fmod"] else divisor).low >= 0 else -most, most)
 
 
 def cast(call: AnyCall, operands: Operands, _: Kernel | None) -> Range:

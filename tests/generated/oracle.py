@@ -52,9 +52,11 @@ def _integers(rng, shape):
 
 def _masks(rng, shape):
     masks = [rng.random(shape) < share for share in [0.7] * TYPICAL + [0.1, 0.5, 0.9, 1.0] * 6]
+    for mask in masks[:ORDINARY]:  # a row that is fully masked is an extreme
+        mask[..., 0] = True
     for mask in masks[:TYPICAL]:
-        mask[..., 0], mask[..., 1] = True, False
-    return masks[:20], masks[20:]
+        mask[..., 1] = False
+    return masks[:ORDINARY], masks[ORDINARY:]
 
 
 def _indices(rng, shape, rows):

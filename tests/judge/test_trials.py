@@ -37,7 +37,33 @@ def with_row(position):
     return table
 
 
+def capped_bucket(shift, floor="m = Mod(c, width); y = Sub(c, m)"):
+    return model(f"s = Add(x, n); a = Abs(s); c = Min(a, cap); {floor}", **WHOLE, n=shift, cap=255, width=16)
+
+
+def hashed(body, multiplier=1_000_003):
+    return model(f"{body}; y = Mod(p, n)", **WHOLE, n=1000, multiplier=multiplier)
+
+
 CASES = {
+    "a shift behind a cap and a remainder": (
+        capped_bucket(1000),
+        capped_bucket(1000, "q = Div(c, width); y = Mul(q, width)"),
+        capped_bucket(1001),
+        -985,
+    ),
+    "a limit far behind a division": (
+        model("a = Abs(x); b = Div(a, width); y = Greater(b, last)", "int64[8] x", "bool y", width=16, last=30_000),
+        model("a = Abs(x); y = Greater(a, last)", "int64[8] x", "bool y", last=480_015),
+        model("a = Abs(x); y = Greater(a, last)", "int64[8] x", "bool y", last=480_007),
+        480_010,
+    ),
+    "a hash that is reduced first": (
+        hashed("p = Mul(x, multiplier)"),
+        hashed("r = Mod(x, n); p = Mul(r, multiplier)"),
+        hashed("r = Mod(x, n); p = Mul(r, multiplier)", 1_000_002),
+        7,
+    ),
     "a remainder": (model("y = Mod<fmod=1>(x, n)", **WHOLE, n=40), remainder(40), remainder(32), 35),
     "a far clip": (model("y = Min(x, n)", n=640.0), ceiling(640.0), ceiling(641.0), 700.0),
     "a sentinel": (
@@ -70,6 +96,21 @@ def test_a_rewrite_passes_and_its_near_miss_does_not(source, faithful, faulty, w
         assert_quiet(diff(a, b))
     for a, b in ((source, faulty), (faulty, source)):
         assert diff(a, b).impact == Impact.BEHAVIOR
+
+
+def test_a_rare_difference_is_not_cleared_by_a_trial_that_misses_it():
+    tail = "c = Clip(k, low, high); s = Softmax(c); y = Gather<axis=1>(s, kept)"
+    numbers = {"low": -20.0, "high": 20.0, "kept": [0, 0, 5], "n": -999.0, "zero": 0.0}
+    a = model(f"e = Equal(x, n); k = Where(e, zero, x); {tail}", **numbers)
+    assert diff(a, model(f"k = Identity(x); {tail}", **numbers)).impact == Impact.BEHAVIOR
+
+
+@pytest.mark.parametrize(("first", "impact"), [(2.0, Impact.NONE), (3.0, Impact.BEHAVIOR)])
+def test_scales_that_moved_past_a_pool_and_a_rounding(first, impact):
+    x, pool = "float[1, 2, 8] x", "MaxPool<kernel_shape=[2]>"
+    a = model(f"s = Mul(x, n); p = {pool}(s); m = Neg(p); r = Round(m); y = Neg(r)", x, n=first)
+    b = model(f"p = {pool}(x); s = Mul(p, n); y = Round(s)", x, n=2.0)
+    assert diff(a, b).impact == diff(b, a).impact == impact
 
 
 def test_large_whole_numbers_get_no_tolerance():

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache, partial
-from itertools import product
 
 from mdiff.diffing.align import evidence, likeness
-from mdiff.diffing.align.likeness import alike, family, is_commutative, kind_key, signature
+from mdiff.diffing.align.likeness import Pair, alike, family, is_commutative, kind_key, signature
 from mdiff.diffing.align.matching import Matching
 from mdiff.diffing.normalise.steps import Step, producers
 
@@ -101,11 +100,18 @@ class Propagator:
     def _skip(self, onward: Callable[[Step], Iterable[Step]], a: Step, b: Step) -> None:
         """The nearest like steps beyond some that were added, removed or replaced."""
         rings = [self._rings(step, onward) for step in (a, b)]
-        found = len(self._matching.pairs)
-        for i, j in sorted(product(*map(range, map(len, rings))), key=lambda at: (max(at), sum(at))):
-            self._matching.add_all(likeness.unique(rings[0][i], rings[1][j], signature), "structure")
-            if len(self._matching.pairs) > found:
-                return
+        for far in range(max(map(len, rings))):
+            for near in range(far + 1):
+                places = [(i, j) for i, j in {(near, far), (far, near)} if i < len(rings[0]) and j < len(rings[1])]
+                choices = [likeness.unique(rings[0][i], rings[1][j], signature) for i, j in places]
+                if any(choices):
+                    self._matching.add_all(max(choices, key=self._merit), "structure")
+                    return
+
+    def _merit(self, pairs: list[Pair]) -> tuple[int, list[str]]:
+        """In how many ways their steps are alike. The rest only makes the choice the same whichever model is A."""
+        ways = sum(key(a) == key(b) for a, b in pairs for key in self._tie_breakers)
+        return ways + len(pairs), sorted(repr(signature(a)) for a, _ in pairs)
 
     def _rings(self, start: Step, onward: Callable[[Step], Iterable[Step]]) -> list[Steps]:
         rings, seen = [[start]], {start}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.generated.blocks.table import block
-from tests.generated.graphs import FLOAT, HALF
+from tests.generated.graphs import FLOAT, HALF, INT64
 
 
 def quantise(w, top, axis=None, widen=1.0, rounded=np.rint):
@@ -42,7 +42,7 @@ def stored_weight(g, x, form, entries):
     w = g.weight("w", 8, 8, fan_in=8)
     if form == "palette":
         palette = np.linspace(w.min(), w.max(), entries)
-        return g.MatMul(x, g.Gather(palette, np.abs(w[..., None] - palette).argmin(-1)))
+        return g.MatMul(x, g.Gather(palette, g.cast(np.abs(w[..., None] - palette).argmin(-1).astype(np.uint8), INT64)))
     return g.MatMul(x, g.cast(w.astype(np.float16), FLOAT) if form == "half" else w)
 
 

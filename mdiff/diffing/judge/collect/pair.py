@@ -99,6 +99,7 @@ def _output(steps: tuple[Step, Step], read: Read, seen: Observations) -> Relatio
     seen.differences += (*gains.unmet(relation.gain), *channels.unmet(relation.channel_gain))
     if relation.layout and relation.sure and relation.transposes and read.a.shape == read.b.shape:
         seen.differences.append(_misarranged(steps, read, Impact.BEHAVIOR, relation.transposes))
+        return SAME
     return relation.unscaled()
 
 
@@ -130,7 +131,8 @@ def _same_op(a: Step, b: Step, seen: Observations) -> bool:
 def _guess(a: Step, b: Step, relations: Sequence[Relation]) -> Relation:
     """After a difference: as the operands stood, where the op keeps their shape, or else as the shapes suggest."""
     if relations and all(edge.shape == step.shape for step in (a, b) for edge in step.inputs):
-        return Relation(relations[0].layout, sure=False)
+        in_place = a.is_elementwise and b.is_elementwise and len({relation.layout for relation in relations}) == 1
+        return Relation(relations[0].layout, sure=in_place and any(relation.sure for relation in relations))
     return Relation(next(iter(layout.guesses(a.shape, b.shape)), layout.IDENTITY), sure=False)
 
 

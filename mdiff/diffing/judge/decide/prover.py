@@ -33,6 +33,8 @@ class Prover:
 
     def readers(self, claim: Claim) -> list[Claim] | None:
         """The claims that rest on it. None if its results also leave the model where no claim covers them."""
+        if claim.a.kind == "Output":
+            return None
         found, steps = list(self._relied_on_by.get(claim, ())), [claim.a, claim.b]
         for step in steps:
             for user in step.users:

@@ -6,13 +6,15 @@ from heapq import heappop, heappush
 from mdiff.diffing.judge.claims import Claim, Kind
 from mdiff.diffing.judge.decide.prover import Prover
 from mdiff.diffing.judge.trial import Agreement, Trial
-from mdiff.graph import size_of
+from mdiff.graph import Tensor, size_of
+from mdiff.numerics.error_model import RUINED
 from mdiff.ops import kinds
 from mdiff.ops.table import AxisUse, info
 
 LONGEST_TAIL = 6  # claims after a difference, at which it may still turn out to have no effect
 MOST_REFUTED = 96  # claims in one region
 MOST_LAYERS = 6  # of them with weights, or with constants that differ
+LARGEST_CHEAP = 1 << 14  # values of a layer's weights
 
 _KEEPS_ORDER = ("Exp", "Log", "LogSoftmax", "Sigmoid", "Softmax", "Tanh")
 
@@ -24,6 +26,7 @@ class Widening:
         self._prover, self._failed, self._undecided, self._known_untrue = prover, failed, undecided, known_untrue
         self._waiting: list[tuple[int, Claim]] = []
         self._proofs: dict[Claim, Trial] = {}
+        self._disproofs: dict[Claim, Trial] = {}
         self._inconclusive = False
         self.refuted: dict[Claim, int] = {}  # each with its distance from the last difference before it
 
@@ -39,16 +42,17 @@ class Widening:
 
     def clear(self, first: Claim) -> Trial | None:
         """The weakest of the trials that show that the difference has no effect, if they do."""
-        growing = self._may_pass(first) and self._refute(first)
+        growing = self._is_worth_trying(first) and self._refute(first)
         while growing and self._waiting:
             _, claim = heappop(self._waiting)
             if claim not in self.refuted and (claim.number, claim) not in self._waiting[:1]:
-                growing = self._may_pass(claim) and self._try(claim)
-        if not (growing and self._proofs):
+                growing = self._is_worth_trying(claim) and self._try(claim)
+        if not (growing and (proofs := self._proofs.values())):
             return None
-        weakest = max(self._proofs.values(), key=lambda trial: (trial.agreement is Agreement.ROUNDED, trial.tolerance))
-        weakest = weakest._replace(hazard=max(trial.hazard for trial in self._proofs.values()))
-        return weakest if self._could_have_seen(weakest) else None
+        weakest = max(proofs, key=lambda trial: (trial.agreement is Agreement.ROUNDED, trial.tolerance))
+        weakest = weakest._replace(hazard=max(trial.hazard for trial in proofs))
+        exact = all(trial.exhaustive and trial.agreement is Agreement.EQUAL and not trial.hazard for trial in proofs)
+        return weakest if exact or self._has_cancelled(weakest.tolerance) else None
 
     def _try(self, claim: Claim) -> bool:
         """False if the region can grow no further."""
@@ -57,9 +61,10 @@ class Widening:
         if trial.passed:
             self._proofs[claim] = trial
             return True
+        self._disproofs[claim] = trial
         if others := list(self._differences_before(claim)):  # as in q and k, they may cancel only together
             heappush(self._waiting, (claim.number, claim))
-            return all(self._may_pass(other) and self._refute(other) for other in others)
+            return all(self._is_worth_trying(other) and self._refute(other) for other in others)
         return not (self._inconclusive and claim not in self._failed and not claim.gap) and self._refute(claim)
 
     def _refute(self, claim: Claim) -> bool:
@@ -69,22 +74,23 @@ class Widening:
         readers = self._prover.readers(claim)
         for reader in readers or ():
             heappush(self._waiting, (reader.number, reader))
-        layers = sum(_has_weights(each) or Kind.CONSTANT in each.kinds for each in self.refuted)
+        layers = sum(_is_layer(each) or Kind.CONSTANT in each.kinds for each in self.refuted)
         small = self.refuted[claim] <= LONGEST_TAIL and len(self.refuted) <= MOST_REFUTED and layers <= MOST_LAYERS
         return readers is not None and small
 
-    def _may_pass(self, claim: Claim) -> bool:
-        """A layer with weights hides nothing, and is costly to run. It is passed only where a rewrite is in sight."""
-        if not (_has_weights(claim) or Kind.WEIGHT in claim.kinds):
-            return bool(claim.gap) or claim.a.kind != "Output"
+    def _is_worth_trying(self, claim: Claim) -> bool:
+        """A layer hides nothing and is costly to run, so it is tried only where a rewrite is in sight."""
+        if not (_is_layer(claim) or Kind.WEIGHT in claim.kinds):
+            return True
         readers = self._prover.readers(claim) or ()
         next_failed = [reader for reader in readers if reader in self._failed]
         if claim.a.kind == "Affine" and {reader.a.kind for reader in readers} == {"Softmax"}:
             return True  # which forgets what is added to a whole row
         if Kind.WEIGHT in claim.kinds:
             near = (claim, *self.refuted, *next_failed)
-            return claim.a.kind != "Output" and any(other in self._failed and other.is_about_form for other in near)
-        return bool(claim.differences or next_failed) or size_of(claim.a.shape) != size_of(claim.b.shape)
+            return any(other in self._failed and other.is_about_form for other in near)
+        cheap = sum(operand.size for operand in claim.a.operands if isinstance(operand, Tensor)) <= LARGEST_CHEAP
+        return cheap or bool(claim.differences or next_failed) or size_of(claim.a.shape) != size_of(claim.b.shape)
 
     def _differences_before(self, claim: Claim) -> Iterator[Claim]:
         ring, seen = [claim], {claim}
@@ -94,20 +100,20 @@ class Widening:
             new = (each for each in ring if each not in self.refuted and each not in self._proofs)
             yield from (each for each in new if each in self._undecided)
 
-    def _could_have_seen(self, trial: Trial) -> bool:
-        """Whether the differences have cancelled, and were not merely lost in rounding or in a discrete result."""
-        doubted = [claim for claim in self.claims if claim in self._failed]
-        discrete = [c for c in self.claims if c.a.name in kinds.DISCRETE and not c.gap and c not in self._failed]
-        if discrete and not all(_keeps_order(claim) for claim in doubted if claim.number < discrete[-1].number):
-            return False
-        if trial.agreement is Agreement.EQUAL and (len(doubted) > 1 or not trial.hazard):
-            return True
-        if len(doubted) > 1 and any(claim.gap for claim in doubted):  # steps were folded into constants
-            doubted = [claim for claim in doubted if Kind.WEIGHT in claim.kinds]
-        return all(self._prover.alone(claim).error > 2 * trial.tolerance for claim in doubted)
+    def _has_cancelled(self, tolerance: float) -> bool:
+        """Samples show that only of a difference that is plain on typical inputs, all the way until it is gone.
+
+        A fainter one may be lost in rounding or in a discrete result, and a rarer one may not have been drawn.
+        """
+        errors = {claim: (self._disproofs.get(claim) or self._prover.alone(claim)).error for claim in self.refuted}
+        shared = (claim for claim in self.claims if not (claim.gap or claim.differences))
+        survived = {claim for claim, error in errors.items() if error >= RUINED and len(claim.outputs) == 1}
+        hiding = [claim.number for claim in shared if claim.a.name in kinds.DISCRETE and claim not in survived]
+        hidden = (claim for claim in self.refuted if claim in self._failed and claim.number < max(hiding, default=0))
+        return min(errors.values()) > 2 * tolerance and all(map(_keeps_order, hidden))
 
 
-def _has_weights(claim: Claim) -> bool:
+def _is_layer(claim: Claim) -> bool:
     return not claim.gap and info(claim.a.kind).axes in (AxisUse.LINEAR, AxisUse.EMBEDDING)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from enum import Enum, auto
+from itertools import chain
 from math import inf, isclose
 from typing import NamedTuple
 
@@ -15,13 +16,15 @@ from mdiff.diffing.judge.trial.bench import Bench, as_in_b, relation_key, shape_
 from mdiff.diffing.judge.trial.coverage import Coverage, needs_of
 from mdiff.diffing.judge.trial.estimate import Estimate, estimate
 from mdiff.diffing.judge.trial.samples import Sample, samples, typical
+from mdiff.diffing.judge.trial.scan import scan
 from mdiff.diffing.normalise.ranges import Ranges, ends_in_softmax
 from mdiff.diffing.normalise.steps import Step
 from mdiff.graph import UNKNOWN_SHAPE, Array, Shape, Tensor, Unknown, size_of
+from mdiff.graph.dtypes import INTEGERS
 from mdiff.numerics.agreement import comparable, excess, explain, norm
 from mdiff.numerics.error_model import RUINED, SUMMED_NOISE
 from mdiff.numerics.rounding import Exact, Perturbed
-from mdiff.ops.layout import Layout, arrange
+from mdiff.ops.layout import IDENTITY, Layout, arrange
 from mdiff.ops.ranges import ANY
 
 
@@ -38,6 +41,7 @@ class Trial(NamedTuple):
     tolerance: float = 0  # the relative error that it could have missed
     witness: str = ""  # where the results differ
     hazard: str = ""  # where they part only at the extremes
+    exhaustive: bool = False  # it has covered the whole range of its inputs
 
     @property
     def passed(self) -> bool:
@@ -87,8 +91,8 @@ def _estimate(bench: Bench, orders: Sequence[Layout]) -> Estimate | None:
     """A factor counts only if it is the same for smaller inputs."""
 
     def on(size: float, orders: Sequence[Layout]) -> Estimate | None:
-        values = typical(bench.domains, size)
-        x, y = (_limited(bench.run(side, values, Exact())[0], bench.region) for side in (0, 1))
+        sample = typical(bench.domains, size)
+        x, y = (_limited(bench.run(side, sample, Exact())[0], bench.region) for side in (0, 1))
         return estimate(x, y, orders) if x.size == y.size == size_of(shape_of(bench.region.ends[0][1])) else None
 
     found = on(1, orders)
@@ -113,12 +117,17 @@ class _Trial:
         bench = self._bench
         needs = needs_of(bench.sides, self._coverage.rows, size_of(shape_of(bench.region.ends[0][0])))
         error, tolerance, hazard, compared = 0.0, SUMMED_NOISE + self._known_error, "", False
-        for sample in samples(bench.domains, needs):
+        exhaustive = bench.is_pointwise(self._relation)
+        scanned = scan(bench.domains[0], self._results) if exhaustive and not needs.linear else ()
+        for sample in chain(samples(bench.domains, needs), scanned):
             try:
                 ends = self._ends(sample)
             except Unknown:  # not an input that both can take
-                if sample.typical and not any(domain.dtype.startswith(("int", "uint")) for domain in bench.domains):
+                if sample.typical and not any(domain.dtype in INTEGERS for domain in bench.domains):
                     raise
+                if sample.flat:
+                    exhaustive = False
+                    break
                 continue
             for end, (x, y) in enumerate(ends):
                 found = self._compare(sample, end, x, y)
@@ -130,22 +139,28 @@ class _Trial:
                     error, tolerance = max(error, found.error), max(tolerance, found.tolerance)
         if not compared or not self._coverage.complete or tolerance > RUINED * (1 + 10 * needs.discrete):
             return INCONCLUSIVE
-        return Trial(Agreement.ROUNDED if error > SUMMED_NOISE else Agreement.EQUAL, error, tolerance, hazard=hazard)
+        agreement = Agreement.ROUNDED if error > SUMMED_NOISE else Agreement.EQUAL
+        return Trial(agreement, error, tolerance, hazard=hazard, exhaustive=exhaustive)
+
+    def _results(self, sample: Sample) -> list[Array]:
+        return [values for end in self._ends(sample) for values in end]
 
     def _ends(self, sample: Sample, seed: int = 0) -> list[tuple[Array, Array]]:
         """Both sides' results in B's arrangement. A seed perturbs their numbers."""
         results, region = [], self._bench.region
         for side in (0, 1):
             watched = [] if seed else self._coverage.watched(side)
-            results.append(
-                self._bench.run(side, sample.values, Perturbed(2 * seed + side) if seed else Exact(), watched)
-            )
+            results.append(self._bench.run(side, sample, Perturbed(2 * seed + side) if seed else Exact(), watched))
             if watched:
                 self._coverage.record(side, dict(zip(watched, results[side][len(region.ends) :])))
         ends = list(zip(*results))[: len(region.ends)]
-        if any(x.size != y.size or y.shape != shape_of(end[1]) for (x, y), end in zip(ends, region.ends)):
+        if sample.flat:
+            ends = [(as_in_b(x.ravel(), self._relation, None), y.ravel()) for x, y in ends]
+        elif all(x.size == y.size and y.shape == shape_of(end[1]) for (x, y), end in zip(ends, region.ends)):
+            ends = [(as_in_b(x, self._relation, y.shape), y) for x, y in ends]
+        else:
             raise Unknown  # a size that depends on the values
-        return [(_limited(as_in_b(x, self._relation, y.shape), region), _limited(y, region)) for x, y in ends]
+        return [(_limited(x, region), _limited(y, region)) for x, y in ends]
 
     def _compare(self, sample: Sample, end: int, ours: Array, theirs: Array) -> Trial:
         """One result on one sample. It has a witness if the sides part."""
@@ -187,9 +202,10 @@ class _Trial:
         """In words. Where a result follows from one value alone, that value."""
         region = self._bench.region
         in_place = all(step.is_elementwise and not any(edge.layout for edge in step.inputs) for step in region.steps)
-        if not (in_place and len(sample.values) == 1 and sample.values[0].size == size_of(shape)):
+        if not ((in_place or sample.flat) and len(sample.values) == 1 and sample.values[0].size == size_of(shape)):
             return sample.words
-        value = arrange(sample.values[0], region.sources[0].relation.layout, shape).flat[position]
+        order = IDENTITY if sample.flat else region.sources[0].relation.layout
+        value = arrange(sample.values[0], order, shape).flat[position]
         return f"an input of {show(value.item(), 5)}"
 
 

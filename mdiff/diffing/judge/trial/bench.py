@@ -6,8 +6,8 @@ import numpy as np
 
 from mdiff.diffing.judge.claims import Output, Relation
 from mdiff.diffing.judge.regions import Region, Source
-from mdiff.diffing.judge.trial.lowering import clip_limits, lower
-from mdiff.diffing.judge.trial.samples import Domain
+from mdiff.diffing.judge.trial.lowering import clips_in, lower
+from mdiff.diffing.judge.trial.samples import Domain, Sample
 from mdiff.diffing.normalise.ranges import Ranges, decoding, table_length
 from mdiff.graph import Array, Shape, Tensor, Unknown, size_of
 from mdiff.graph.dtypes import BITS, FLOATS, INTEGERS
@@ -29,7 +29,7 @@ class Bench:
             lower(
                 {output: _dtype(output) for source in region.sources if (output := source.b if side else source.a)},
                 [end[side] for end in region.ends],
-                clip_limits(region.sides[1 - side]),
+                clips_in(region.sides[1 - side]),
                 may_read,
             )
             for side in (0, 1)
@@ -47,10 +47,18 @@ class Bench:
         types = [port.value.dtype for side in self.sides for port in side.graph.inputs]
         return *(side.signature for side in self.sides), *self.domains, *sources, *types, self.region.limits
 
-    def run(self, side: int, values: Sequence[Array], rounding: Exact, also: Sequence[str] = ()) -> list[Array]:
+    def is_pointwise(self, relation: Relation) -> bool:
+        """Whether both sides are functions of one number, and their ends correspond place by place."""
+        [source, *others] = self.region.sources or [Source(None, None)]
+        if others or not source.claim or source.relation.layout != relation.layout:
+            return False
+        per_channel = source.relation.channel_gain or relation.channel_gain
+        return not per_channel and all(side.is_pointwise for side in self.sides)
+
+    def run(self, side: int, sample: Sample, rounding: Exact, also: Sequence[str] = ()) -> list[Array]:
         """One side's ends, and then `also`. Raises `Unknown` if it refuses these values."""
         graph, program = self.sides[side].graph, self._programs[side]
-        given = {port.tensor: fed for port, fed in zip(graph.inputs, self._feeds(side, values))}
+        given = {port.tensor: fed for port, fed in zip(graph.inputs, self._feeds(side, sample))}
         wanted = [*(port.tensor for port in graph.outputs), *also]
         evaluation = Evaluation(program, program.cone(wanted, given), wanted, given, rounding)
         results = [evaluation.take(name) for name in wanted]
@@ -58,16 +66,17 @@ class Bench:
             raise Unknown
         return [np.asarray(result) for result in results]
 
-    def _feeds(self, side: int, values: Sequence[Array]) -> Iterator[Array]:
-        for source, drawn in zip(self.region.sources, values):
+    def _feeds(self, side: int, sample: Sample) -> Iterator[Array]:
+        for source, drawn in zip(self.region.sources, sample.values):
             if side and source.b:
-                yield as_in_b(drawn, source.relation, shape_of(source.b))
+                yield as_in_b(drawn, source.relation, None if sample.flat else shape_of(source.b))
             elif not side and source.a:
                 yield drawn
 
 
-def as_in_b(values: Array, relation: Relation, shape: Shape) -> Array:
-    moved = arrange(values, relation.layout, shape)
+def as_in_b(values: Array, relation: Relation, shape: Shape | None) -> Array:
+    """Without a shape, the values stay in their places."""
+    moved = values if shape is None else arrange(values, relation.layout, shape)
     if relation.channel_gain:
         moved = moved * relation.channel_gain.values.astype(np.float32)
     return np.asarray(moved * relation.gain.value if relation.gain else moved)

@@ -31,6 +31,18 @@ class Lowered(NamedTuple):
     computed: int  # values
 
     @property
+    def is_pointwise(self) -> bool:
+        """Whether each result follows from the input value in its own place, and in the same way everywhere."""
+        constants = self.graph.constants
+        for op in self.graph.ops():
+            is_look_up = op.kind == "Gather" and op.inputs[0] in constants and len(constants[op.inputs[0]].shape) == 1
+            if not (is_look_up or op.kind in kinds.ELEMENTWISE or op.kind == "Identity"):
+                return False
+            if any(constants[name].size != 1 for name in op.inputs[is_look_up:] if name in constants):
+                return False
+        return True
+
+    @property
     def signature(self) -> Hashable:
         ops = tuple((op.kind, *op.inputs, repr(op.attrs), *op.bodies) for op in self.graph.ops())
         return ops, tuple(map(_spelled, self.graph.constants.values())), *(port.tensor for port in self.graph.outputs)
@@ -116,7 +128,7 @@ class _Writer:
             for name in reversed(captured):
                 self._add(Op("Identity", [inputs.pop()], [name], {}))
             self._results[call] = [f"{MADE_UP}t{len(self.graph.nodes)}.{i}" for i in range(len(call.shapes))]
-            self._add(Op(call.kind, inputs, self._results[call], attrs))
+            self._add(Op("Identity" if call.kind == "Output" else call.kind, inputs, self._results[call], attrs))
             self.computed += sum(map(size_of, call.shapes))
         self.edges[self._results[call][port]] = edge
         return self._results[call][port]
@@ -138,13 +150,15 @@ class _Writer:
         self.graph.nodes.append(Node("", op.kind, op.inputs, op.outputs, {}, [op]))
 
 
-def clip_limits(steps: Sequence[Step]) -> set[float]:
+def clips_in(steps: Sequence[Step]) -> set[float]:
     curves = [step.attrs["curve"] for step in steps if step.kind == "Curve"]
     stated = {float(limit) for curve in curves if curve.name == "Clip" for limit in curve.settings.values()}
     return stated | {0.0 for curve in curves if curve.name == "Relu"}
 
 
 def _can_run(call: Call[Operand]) -> bool:
+    if call.kind == "Output":
+        return True
     if is_opaque(call.kind) or call.kind in kinds.RANDOM or any(o and o.dtype in NOT_REAL for o in call.operands):
         return False
     if call.kind not in kinds.CONTROL | _SIZED_BY_OPERANDS and not _has_fixed_shape(call):

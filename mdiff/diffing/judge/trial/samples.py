@@ -17,6 +17,7 @@ MOST_REPEATS = 32  # of one kind of sample, for small tensors
 FEWEST_RESULTS = 512  # where most changes leave no trace in a result
 ORDINARY = 1e7  # larger numbers are extremes
 LARGEST_ORDINARY_INTEGER = 1 << 16
+LARGEST_INTEGER = 1 << 23  # that is tried; twice as much is still whole in single precision
 
 _TIES = np.arange(-6, 7) / 2
 _SMALL_INTEGERS = np.arange(-4, 13)
@@ -50,6 +51,7 @@ class Sample(NamedTuple):
     words: str  # "inputs of about 30"
     ordinary: bool = True
     typical: bool = False
+    flat: bool = False  # a row of any length, for a function of one number
 
 
 Draw = Callable[[Domain, int], Array]  # flat values for a repeat
@@ -84,7 +86,7 @@ def samples(domains: Sequence[Domain], needs: Needs) -> Iterator[Sample]:
             2 * max(map(len, (floats, integers))),
         )
     if whole:
-        for largest in (LARGEST_ORDINARY_INTEGER, 1 << 23):
+        for largest in (LARGEST_ORDINARY_INTEGER, LARGEST_INTEGER):
             large = partial(draws.large, largest=largest)
             yield from some("large whole numbers", draws.normal(1), large, 4096 if needs.discrete else 64)
     if any(domain.is_index for domain in whole):
@@ -120,15 +122,18 @@ def samples(domains: Sequence[Domain], needs: Needs) -> Iterator[Sample]:
             )
 
 
-def typical(domains: Sequence[Domain], size: float) -> list[Array]:
+def typical(domains: Sequence[Domain], size: float) -> Sample:
     draws = _Draws(np.random.default_rng(0))
-    return _sample(domains, draws.normal(size), draws.in_turn(_SMALL_INTEGERS), 0, "").values
+    return _sample(domains, draws.normal(size), draws.in_turn(_SMALL_INTEGERS), 0, "")
 
 
 def _sample(domains: Sequence[Domain], floats: Draw, integers: Draw, repeat: int, words: str, **flags: bool) -> Sample:
     drawn = ((floats if domain.dtype in FLOATS else integers)(domain, repeat) for domain in domains)
-    held = (values.astype("float32" if d.dtype in FLOATS else holder(d.dtype)) for values, d in zip(drawn, domains))
-    return Sample([values.reshape(domain.shape) for values, domain in zip(held, domains)], words, **flags)
+    return Sample([held(values, d).reshape(d.shape) for values, d in zip(drawn, domains)], words, **flags)
+
+
+def held(values: Array, domain: Domain) -> Array:
+    return values.astype("float32" if domain.dtype in FLOATS else holder(domain.dtype))
 
 
 class _Draws:
@@ -139,10 +144,10 @@ class _Draws:
         """Around zero, or else around the nearest end of the range. What falls outside is reflected back in."""
 
         def draw(domain: Domain, _: int) -> Array:
-            low, high = limits = _limits(domain)
+            low, high = span = limits(domain)
             values = min(max(0, low), high) + size * self._random.standard_normal(size_of(domain.shape), np.float32)
-            if limits.width < 8 * size and limits.width:
-                return np.asarray(low + abs((values - low + limits.width) % (2 * limits.width) - limits.width))
+            if span.width < 8 * size and span.width:
+                return np.asarray(low + abs((values - low + span.width) % (2 * span.width) - span.width))
             return np.clip(
                 np.where(values < low, 2 * low - values, np.where(values > high, 2 * high - values, values)), low, high
             )
@@ -150,10 +155,10 @@ class _Draws:
         return draw
 
     def of_one_sign(self, size: int, domain: Domain, repeat: int) -> Array:
-        return np.asarray(np.clip(size * abs(self.normal(1)(domain, repeat)), *_limits(domain)))
+        return np.asarray(np.clip(size * abs(self.normal(1)(domain, repeat)), *limits(domain)))
 
     def constant(self, value: float) -> Draw:
-        return lambda domain, _: np.full(size_of(domain.shape), np.clip(value, *_limits(domain)))
+        return lambda domain, _: np.full(size_of(domain.shape), np.clip(value, *limits(domain)))
 
     def lowest(self, domain: Domain, _: int) -> Array:
         return np.full(size_of(domain.shape), domain.range.low)
@@ -174,7 +179,7 @@ class _Draws:
         return draw
 
     def large(self, domain: Domain, _: int, largest: int = LARGEST_ORDINARY_INTEGER) -> Array:
-        low, high = _limits(domain)
+        low, high = limits(domain)
         if high - low <= 2 * LARGEST_ORDINARY_INTEGER:
             return self._random.integers(int(low), int(high), size_of(domain.shape), endpoint=True)
         sizes = largest ** self._random.random(size_of(domain.shape))
@@ -192,7 +197,7 @@ class _Draws:
         return -1 - values if domain.is_index and not domain.dtype.startswith("u") else values
 
 
-def _limits(domain: Domain) -> Range:
+def limits(domain: Domain) -> Range:
     if domain.dtype in FLOATS:
         largest = min(FLOATS[domain.dtype][2], FLOATS["float32"][2])
         return domain.range.clipped(Range(-largest, largest))
@@ -200,11 +205,11 @@ def _limits(domain: Domain) -> Range:
 
 
 def _usable(pool: Array, domain: Domain) -> Array:
-    (low, high), limits = domain.range, _limits(domain)
-    fits = (limits.low <= pool) & (pool <= limits.high)
+    (low, high), span = domain.range, limits(domain)
+    fits = (span.low <= pool) & (pool <= span.high)
     if domain.dtype in FLOATS:
         fits |= np.isnan(pool) | (pool == low) | (pool == high)  # the last two let in infinity
     else:
         fits &= pool % 1 == 0
     usable = np.unique([*pool[fits], *(end for end in (low, high) if abs(end) < ORDINARY)])
-    return usable if usable.size else np.clip([0], *limits)
+    return usable if usable.size else np.clip([0], *span)
