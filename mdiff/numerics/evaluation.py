@@ -17,6 +17,7 @@ from mdiff.numerics.rounding import Exact
 from mdiff.ops.evaluate import apply
 from mdiff.ops.runtime import CannotRun
 from mdiff.ops.sessions import Data, run_op
+from mdiff.results.hazards import Hazard, Risk
 
 _CODES = ("int4", "uint4", "int8", "uint8", "int16", "uint16")
 _SLOW_IN_NUMPY, _BULKY = ("Erf", "Gelu"), 1 << 16  # from so many values, ONNX Runtime is worth its session
@@ -53,7 +54,7 @@ class Evaluation:
         self._program, self._rounding, self._tick = program, rounding, tick
         self._uses = Counter([*wanted, *(name for step in cone.instructions for name in step.reads)])
         self.overflows: dict[Node, str] = {}  # where a finite value did not fit its type
-        self.events: dict[Node, str] = {}  # where infinity or NaN begins, overflows included
+        self.events: dict[Node, Hazard] = {}  # where infinity or NaN begins, overflows included
         self.blocks: list[Blocked] = []
         self._remainders: dict[str, Array] = {}
         self._known = {
@@ -173,11 +174,11 @@ class Evaluation:
         if lost.any():
             text = f"{stored.dtype} overflows: {lost.sum():,} of the values reach up to {abs(computed[lost]).max():.3g}"
             self.overflows.setdefault(step.node, text)
-            self.events.setdefault(step.node, text)
+            self.events.setdefault(step.node, Hazard(text, Risk.OVERFLOW))
         elif np.isnan(stored.data).any() and not any(np.isnan(values).any() for values in before):
-            self.events.setdefault(step.node, "NaN begins")
+            self.events.setdefault(step.node, Hazard("NaN begins", Risk.NAN))
         elif np.isposinf(stored.data).any() and all(np.isfinite(values).all() for values in before):
-            self.events.setdefault(step.node, "infinity begins")
+            self.events.setdefault(step.node, Hazard("infinity begins", Risk.INFINITY))
 
 
 def _recode(rounding: Exact, op: Op, x: Held, scale: Held | None = None, zero: Held | None = None) -> list[Held]:

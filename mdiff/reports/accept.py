@@ -85,7 +85,7 @@ def _covers(old: Json, row: Row, now: Json) -> bool:
     if len(row.hazards) > len(old["hazards"]) or row.impact > Impact[old["impact"].upper()]:
         return False
     said = [
-        Change(c["field"], c["a"], c["b"], Impact[c["impact"].upper()], "", hazard=c.get("hazard", ""))
+        Change(c["field"], c["a"], c["b"], Impact[c["impact"].upper()], "", hazard=c.get("hazard"))
         for c in old["changes"]
     ]
     least = min(row.impact, Impact.UNKNOWN)

@@ -10,7 +10,8 @@ from mdiff.reports.wording import node_name, ops_of
 from mdiff.results.causes import Cause
 from mdiff.results.diff import Change, Comparison, Explanation, Impact, Row, Status
 from mdiff.results.exit_status import hazards_of
-from mdiff.results.grouping import group_changes, group_repeats, hazard_kind, index_set, layer_pattern, shared_layer
+from mdiff.results.grouping import group_changes, group_repeats, index_set, layer_pattern, shared_layer
+from mdiff.results.hazards import Risk
 from mdiff.text import counted, some_of
 
 SIGNS = {Impact.BEHAVIOR: "!", Impact.UNKNOWN: "?", Impact.PRECISION: "≈", Impact.LAYOUT: "↔", Impact.NONE: "="}
@@ -45,7 +46,7 @@ def _on_like_changes(group: Sequence[Change]) -> Item:
     change, others = group[0], [other.field for other in group[1:]]
     details = [f"hazard: {change.hazard}"] if change.hazard else []
     details += [f"likewise {some_of(others)}"] if others else []
-    if change.hazard.startswith(change.text) and change.impact < Impact.UNKNOWN:  # it says all that the text does
+    if change.hazard and change.hazard.startswith(change.text) and change.impact < Impact.UNKNOWN:  # it says it all
         return Item(sign_of(change), "", change.hazard + times(len(group)), details[1:])
     return Item(sign_of(change), "", change.text + times(len(group)), details)
 
@@ -70,10 +71,10 @@ def on_cause(cause: Cause) -> Item:
 
 def hazards(rows: Sequence[Row]) -> list[Item]:
     """Each kind once. One that is its row's alarm too has been said as a cause."""
-    kinds: defaultdict[str, dict[Row, str]] = defaultdict(dict)
+    kinds: defaultdict[Risk, dict[Row, str]] = defaultdict(dict)
     for row in rows:
-        for text in (text for text in row.hazards if all(text != change.text for change in row.alarms)):
-            kinds[hazard_kind(text)].setdefault(row, text)
+        for hazard in (it for it in row.hazards if all(it != change.text for change in row.alarms)):
+            kinds[hazard.kind].setdefault(row, hazard)
     items, told = [], set[Explanation]()
     for texts in kinds.values():
         row, *_ = group = list(texts)

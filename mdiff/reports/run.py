@@ -8,7 +8,7 @@ from mdiff.graph import Model
 from mdiff.reports.items import ACCEPTED, HAZARD, REMARK, SIGNS, Item, place_of, remarks
 from mdiff.reports.wording import ops_of
 from mdiff.results.diff import Comparison, Distance, Impact, Row
-from mdiff.results.grouping import hazard_kind, layer_pattern
+from mdiff.results.grouping import layer_pattern
 from mdiff.results.run import Advice, Blame, OutputRun, RowRun, Run
 from mdiff.text import counted, some_of
 
@@ -123,7 +123,7 @@ def _repeats(notable: list[tuple[Row, RowRun]]) -> list[list[tuple[Row, RowRun]]
     groups: dict[Hashable, list[tuple[Row, RowRun]]] = {}
     for row, figures in notable:
         place = (layer_pattern(row.layer) or row, ops_of(row)) if figures.diverges else None
-        groups.setdefault((place, row.accepted, *map(hazard_kind, figures.events)), []).append((row, figures))
+        groups.setdefault((place, row.accepted, *(event.kind for event in figures.events)), []).append((row, figures))
     return list(groups.values())
 
 

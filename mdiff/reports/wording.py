@@ -36,7 +36,7 @@ def verdict(comparison: Comparison) -> str:
     headline = _VERDICTS[worst] if impacts or worst else "No difference"
     if worst < Impact.UNKNOWN and comparison.run and comparison.run.ruined:
         headline = "Rounding ruins the results"
-    elif worst < Impact.UNKNOWN and any(row.ruined and not row.accepted for row in comparison.rows):
+    elif worst < Impact.UNKNOWN and any(row.ruin and not row.accepted for row in comparison.rows):
         headline = "Rounding ruins a tensor"
     elif worst < Impact.UNKNOWN:
         headline += " in what could be compared" if comparison.unchecked else ""

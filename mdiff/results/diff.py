@@ -10,6 +10,7 @@ from math import inf, log10
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdiff.graph import Array, Model, Node, Shape, Tensor, Value
+from mdiff.results.hazards import Hazard
 
 if TYPE_CHECKING:
     from mdiff.results.run import RowRun, Run
@@ -84,9 +85,8 @@ class Change(NamedTuple):
     impact: Impact
     text: str  # "epsilon is 1e-12 in A and 0.01 in B"
     error: WeightError | None = None
-    hazard: str = ""  # a sentence, when the change is a risk beyond its impact
+    hazard: Hazard | None = None  # where the change is a risk beyond its impact
     witness: str = ""  # a sentence on inputs that show it
-    ruins: bool = False  # the hazard is that rounding destroys a tensor
     accepted: bool = False  # for a change to the interface; a row is accepted as a whole
     symptom: Symptom | None = None
 
@@ -145,8 +145,7 @@ class Row:
     matched_by: str = ""  # "lineage", "stamp", "weights", "name", "structure" or "values"; empty for one side
     kinds: Sequence[str] = ()  # what the step is, in the vocabulary
     changes: Sequence[Change] = ()
-    hazards: Sequence[str] = ()
-    ruined: bool = False  # one of them is that rounding destroys a tensor
+    hazards: Sequence[Hazard] = ()
     weights: Sequence[WeightPair] = ()
     wiring: Sequence[str] = ()  # digests of what a step that one model lacks reads, and what reads it
     chain: Sequence[str] = ()  # the lineage report's renames, replacements and fusions, as sentences
@@ -160,6 +159,11 @@ class Row:
     def alarms(self) -> list[Change]:
         """The changes that alter results, or may."""
         return [change for change in self.changes if change.impact >= Impact.UNKNOWN]
+
+    @property
+    def ruin(self) -> Hazard | None:
+        """Its hazard that rounding destroys a tensor, if it has one."""
+        return next((hazard for hazard in self.hazards if hazard.ruins), None) if self.hazards else None
 
     @property
     def part(self) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mdiff.errors import MdiffError
 from mdiff.results.diff import Change, Comparison, Diff, Impact, Row, Status
+from mdiff.results.hazards import Hazard
 
 
 class Exit(IntEnum):
@@ -39,7 +40,7 @@ class Threshold(NamedTuple):
         return not item.accepted and (too_much or (self.hazard and bool(hazards_of(item))))
 
 
-def hazards_of(item: Row | Change) -> list[str]:
+def hazards_of(item: Row | Change) -> list[Hazard]:
     if isinstance(item, Row):
         return list(item.hazards)
     return [item.hazard] if item.hazard else []

@@ -9,9 +9,6 @@ from mdiff.results.diff import Change, Row
 
 _INDEX = re.compile(r"(?<![A-Za-z\d])\d+")  # the 2 of "layers.2", not the 1 of "fc1"
 _NAME_INDEX = re.compile(r"(?<=[A-Za-z][._/])\d+")  # the same in running text, where "0.01" must stay
-_FIGURE = re.compile(r"(?<![A-Za-z\d])[-+]?(?:\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?|inf\b|nan\b)")
-_OPERAND = re.compile(r"\b(?:weight|bias|scale)\b|operand \*")
-_NAMED_FIELD = re.compile(r"(metadata)\..*|(input|output)\..*\.(shape|sizes)")
 
 
 def group_repeats(rows: Iterable[Row]) -> list[list[Row]]:
@@ -29,17 +26,9 @@ def group_changes(changes: Iterable[Change]) -> list[list[Change]]:
     """Changes to the interface that differ only in an index, as a decoder's caches do, or have one kind of hazard."""
     groups: dict[Hashable, list[Change]] = {}
     for change in changes:
-        named = _NAMED_FIELD.fullmatch(change.field) if change.hazard else None
-        kind = (
-            named.groups() if named else (layer_pattern(change.field), essence(change)[2], hazard_kind(change.hazard))
-        )
-        groups.setdefault((*kind, change.impact, change.accepted), []).append(change)
+        kind = change.hazard.kind if change.hazard else (layer_pattern(change.field), essence(change)[2])
+        groups.setdefault((kind, change.impact, change.accepted), []).append(change)
     return list(groups.values())
-
-
-def hazard_kind(hazard: str) -> str:
-    """What a hazard has in common with those that differ only in their figures, or in the operand."""
-    return _OPERAND.sub("*", _FIGURE.sub("*", hazard))
 
 
 def layer_pattern(layer: str) -> str:
@@ -81,7 +70,7 @@ def _finding(row: Row) -> Hashable:
         None,
         *[node.op for node in row.b],
         *map(essence, row.changes),
-        *map(hazard_kind, row.hazards),
+        *[hazard.kind for hazard in row.hazards],
     )
 
 

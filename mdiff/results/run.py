@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from mdiff.results.diff import Distance, Impact, Row
+from mdiff.results.hazards import Hazard, Risk
 
 
 class DeviceRun(NamedTuple):
@@ -21,7 +22,7 @@ class RowRun(NamedTuple):
     total: Distance | None = None  # with each side on its own values
     own: Distance | None = None  # with both models on the values of A
     unexplained: bool = False  # the own error is more than precision explains
-    events: tuple[str, ...] = ()  # where infinity or NaN begins, as sentences
+    events: tuple[Hazard, ...] = ()  # where infinity or NaN begins
     device: DeviceRun | None = None
 
     @property
@@ -64,11 +65,12 @@ class OutputRun(NamedTuple):
     worst_sample: Loss | None = None  # if there are several
 
     @property
-    def hazard(self) -> str:
+    def hazard(self) -> Hazard | None:
         if not self.ruin:
-            return ""
+            return None
         where = f" in {self.ruin.place}" if self.ruin.place else ""
-        return f"rounding ruins the output {self.name}: its relative error is {self.ruin.relative:.2g}{where}"
+        text = f"rounding ruins the output {self.name}: its relative error is {self.ruin.relative:.2g}{where}"
+        return Hazard(text, Risk.RUINED_OUTPUT)
 
 
 class Culprit(StrEnum):

@@ -11,6 +11,7 @@ from mdiff.numerics.evaluation import Blocked, Evaluation
 from mdiff.numerics.program import Cone
 from mdiff.numerics.rounding import Rounded
 from mdiff.results.diff import Distance, Link, Row
+from mdiff.results.hazards import Hazard
 from mdiff.results.run import RowRun
 from mdiff.running.own_error import Outcome, try_link
 from mdiff.running.plan import Check, Plan, Side, Values
@@ -156,9 +157,9 @@ class Walk:
         for row, outcome in sorted(outcomes, key=lambda found: (found[1].unexplained, found[1].own.relative)):
             figures[row] = figures.get(row, RowRun())._replace(own=outcome.own, unexplained=outcome.unexplained)
         for evaluation, where in zip(self.free, ("in A", "in B")):
-            for node, text in evaluation.events.items():
+            for node, event in evaluation.events.items():
                 found = figures.get(row := self._plan.row_of[node], RowRun())
-                figures[row] = found._replace(events=(*found.events, f"{where}, {text}"))
+                figures[row] = found._replace(events=(*found.events, Hazard(f"{where}, {event}", event.kind)))
         return figures
 
 

@@ -4,11 +4,12 @@ import numpy as np
 
 from mdiff.graph import Graph, Inline, Model, Node, Op, Port, Value
 from mdiff.results.diff import Change, Comparison, Diff, Frame, Impact, Row, Status, WeightError, WeightPair
+from mdiff.results.hazards import Hazard, Risk
 
 SHAPE = (1, 10, 32)
 ROUNDED = Change("weight.dtype", "float32", "float16", Impact.PRECISION, "weight is float32 in A and float16 in B")
 EPSILON = Change("epsilon", 1e-12, 0.01, Impact.BEHAVIOR, "epsilon is 1e-12 in A and 0.01 in B")
-HAZARD = "the mask's -3.4e38 became -inf in float16"
+HAZARD = Hazard("the mask's -3.4e38 became -inf in float16", Risk.TOO_LARGE)
 
 
 def node(name, op, inputs=(), **fields):

@@ -3,12 +3,13 @@
 import pytest
 
 from mdiff.results.diff import Change, Explanation, Impact, Status, WeightError
+from mdiff.results.hazards import Hazard, Risk
 from tests.tui.samples import EPSILON, transformer
 from tests.tui.user import browsing
 
 SMALL = (80, 24)
 AXIS = Change("axis", -1, 1, Impact.BEHAVIOR, "axis is -1 in A and 1 in B", witness="for x = 2, it shows")
-RUIN = "rounding ruins weight: its relative error is 0.6"
+RUIN = Hazard("rounding ruins weight: its relative error is 0.6", Risk.COARSE_WEIGHT)
 
 
 def two_causes():
@@ -22,8 +23,8 @@ def ruined():
     comparison = transformer(12, faulty=(), target="int4.onnx")
     linear = comparison.rows[5 * 8 + 1]
     error = WeightError(1, 0.6, 0.8, 0)
-    linear.changes = [Change("weight", None, None, Impact.PRECISION, "weight is rounded", error, RUIN, ruins=True)]
-    linear.hazards, linear.ruined, comparison.b.size = [RUIN], True, 4_000
+    linear.changes = [Change("weight", None, None, Impact.PRECISION, "weight is rounded", error, RUIN)]
+    linear.hazards, comparison.b.size = [RUIN], 4_000
     return comparison
 
 

@@ -10,6 +10,7 @@ from mdiff.diffing.judge.scalars import WHERE
 from mdiff.graph import Array
 from mdiff.graph.dtypes import FLOATS
 from mdiff.results.diff import Change, Impact
+from mdiff.results.hazards import Hazard, Risk
 
 ROUNDINGS = 8  # on the way from a base to an angle: a power, a reciprocal and a product, in each model
 HARMFUL = 0.1  # radians
@@ -46,7 +47,8 @@ def differences(calls: Sequence[Turned]) -> Iterator[Change]:
     elif steps[0] != steps[1] and (worst := max(calls, key=lambda call: call.errors.max())).errors.max() > HARMFUL:
         side, position = int(steps[1] > steps[0]), worst.first + worst.a.tokens[worst.errors.argmax()]
         text = f"rotary angles are {dtypes[side]} {WHERE[side]}: off by {worst.errors.max():.2g} at position {position}"
-        yield Change("rotary dtype", dtypes[0], dtypes[1], Impact.PRECISION, text, hazard=text)
+        hazard = Hazard(text, Risk.ROTARY_DRIFT)
+        yield Change("rotary dtype", dtypes[0], dtypes[1], Impact.PRECISION, text, hazard=hazard)
 
 
 def _setting(parted: Sequence[Turned], calls: Sequence[Turned], explained: float) -> Change:

@@ -8,6 +8,7 @@ from mdiff.diffing.judge.scalars import WHERE
 from mdiff.diffing.sizes.dims import Sizes
 from mdiff.graph import Port, Tensor
 from mdiff.results.diff import Change, Correspondence, Impact
+from mdiff.results.hazards import Hazard, Risk
 from mdiff.text import counted
 
 
@@ -32,7 +33,8 @@ def with_cache_order(change: Change, pair: DecoderPair) -> Change:
     if [name for name in change.a if name not in cached] != [name for name in change.b if name not in cached]:
         return change
     text = f"the cache's {change.field.split()[0]}s are listed in another order in B"
-    return change._replace(impact=Impact.NONE, text=text, hazard=f"{text}, so they must be addressed by name")
+    hazard = Hazard(f"{text}, so they must be addressed by name", Risk.CACHE_ORDER)
+    return change._replace(impact=Impact.NONE, text=text, hazard=hazard)
 
 
 def with_assumed_inputs(links: Callable[[], Correspondence], pair: DecoderPair) -> Correspondence:

@@ -10,6 +10,7 @@ from mdiff.diffing.judge.scalars import WHERE
 from mdiff.diffing.sizes.pair import SIDES
 from mdiff.graph import Array
 from mdiff.results.diff import Change, Impact
+from mdiff.results.hazards import Hazard, Risk
 
 PADDING = {-1: "end", 0: "start"}
 
@@ -80,7 +81,8 @@ def empty_rows(patterns: Sequence[Pattern], taken: Sequence[Taken]) -> Iterator[
             results.append("an average" if blocked.max() > -np.inf else "zeros" if guarded else "NaN")
     if len(set(results)) > 1:
         text = f"a query whose keys are all masked gives {results[0]} in A and {results[1]} in B"
-        yield Change("fully masked row", results[0], results[1], Impact.NONE, text, hazard=text)
+        hazard = Hazard(text, Risk.MASKED_ROW)
+        yield Change("fully masked row", results[0], results[1], Impact.NONE, text, hazard=hazard)
 
 
 def leaking(call: Seen, side: int) -> Change:
@@ -144,7 +146,7 @@ def _on_padding(call: Seen, plain: Array, taken: Sequence[Taken]) -> Change:
         where = WHERE[taken[1].counted]
         text = f"{where}, the mask only gives the number of tokens, so results differ unless padding is at the end"
         a, b = ("by length" if each.counted else "by token" for each in taken)
-        return Change("padding", a, b, Impact.NONE, text, hazard=text)
+        return Change("padding", a, b, Impact.NONE, text, hazard=Hazard(text, Risk.PADDING_AT_END))
     a, b = ("ignored" if np.array_equal(call.kept[side], plain[side]) else "masked" for side in SIDES)
     if a != b:
         return Change("padding", a, b, Impact.BEHAVIOR, f"padding is {a} in A and {b} in B")

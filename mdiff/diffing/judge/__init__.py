@@ -10,7 +10,7 @@ from mdiff.diffing.judge.collect import collect
 from mdiff.diffing.judge.collect.weights import WeightComparer
 from mdiff.diffing.judge.decide import Decisions, decide
 from mdiff.diffing.judge.findings import Finding, Findings
-from mdiff.diffing.judge.hazards import Hazard, hazards_by_node, moved_quantisation
+from mdiff.diffing.judge.hazards import Exposure, hazards_by_node, moved_quantisation
 from mdiff.diffing.judge.trial import Trials
 from mdiff.diffing.normalise.ranges import Ranges, input_ranges
 from mdiff.diffing.normalise.steps import Step
@@ -22,7 +22,7 @@ from mdiff.ops.ranges import Range
 class Judgement(NamedTuple):
     matching: Matching
     findings: dict[Step, Finding]  # by every step of both nets
-    hazards: tuple[dict[Node, list[Hazard]], dict[Node, list[Hazard]]]
+    hazards: tuple[dict[Node, list[Exposure]], dict[Node, list[Exposure]]]
     unread: Counter[str]  # constants that were not compared, by reason
     claims: Claims
     decisions: Decisions
@@ -38,8 +38,8 @@ def judge(matching: Matching, comparer: WeightComparer, tick: Callable[[int, int
     findings = Findings(matching, claims, decisions, comparer.identical_codes > 0)
     hazards = hazards_by_node(matching.a, ranges), hazards_by_node(matching.b, ranges)
     for claim in claims.in_order if matching.a.retypes and matching.b.retypes else ():
-        if not claim.gap and (text := moved_quantisation(claim, ranges)):
-            hazards[1].setdefault(claim.b.nodes[-1], []).append(Hazard(text))
+        if not claim.gap and (hazard := moved_quantisation(claim, ranges)):
+            hazards[1].setdefault(claim.b.nodes[-1], []).append(Exposure(hazard))
     return Judgement(
         matching, findings.by_step(), hazards, comparer.unread, claims, decisions, findings.blamed, findings.wiring()
     )

@@ -15,6 +15,7 @@ from mdiff.graph.dtypes import BITS, FLOATS, INTEGERS
 from mdiff.ops import kinds
 from mdiff.ops.ranges import ANY, UNIT, Range
 from mdiff.ops.table import AxisUse, info
+from mdiff.results.hazards import Hazard, Risk
 from mdiff.text import counted
 
 FAR_APART = 16  # the narrower range then keeps under four of eight bits
@@ -26,23 +27,24 @@ _SQUASHED_TO = {"Sigmoid": UNIT, "Softmax": UNIT, "Tanh": Range(-1, 1)}
 _PASSES_ON = ("Add", "Affine", "Concat", "Expand", "Slice", "Where")
 
 
-class Hazard(NamedTuple):
-    text: str
-    ruins: bool = False  # it is no mere risk: the tensor's values are lost
+class Exposure(NamedTuple):
+    """A hazard that one model runs, whether or not the other does."""
+
+    hazard: Hazard
     certain: bool = False  # whole numbers that ordinary inputs reach come out wrong, so results differ
 
 
-def hazards_by_node(net: Net, ranges: Ranges) -> dict[Node, list[Hazard]]:
+def hazards_by_node(net: Net, ranges: Ranges) -> dict[Node, list[Exposure]]:
     conversions = [(node, hop) for node, hops in net.hops.items() for hop in hops] if net.retypes else []
     conversions += ((step.nodes[-1], step.results[0]) for step in net.steps if step.kind == "Cast" and step.nodes)
-    found: dict[Node, list[Hazard]] = {}
+    found: dict[Node, list[Exposure]] = {}
     for node, edge in conversions:
-        if hazards := [*(_of_quantisation(edge, ranges) if edge.hop == "Quantize" else _of_cast(edge, ranges))]:
-            found.setdefault(node, []).extend(hazards)
+        if exposure := (_of_quantisation if edge.hop == "Quantize" else _of_cast)(edge, ranges):
+            found.setdefault(node, []).append(exposure)
     for step in (step for step in net.steps if step.kind in WEIGHTED and step.nodes) if net.retypes else ():
         if (bias := step.constant(2)) and bias.dtype in FLOATS and (count := saturated_codes(bias)):
             text = f"the int32 bias saturates in {counted(count, 'channel')}"  # which a ReLU may hide from a trial
-            found.setdefault(step.nodes[-1], []).append(Hazard(text))
+            found.setdefault(step.nodes[-1], []).append(_exposure(Risk.SATURATED_BIAS, text))
     return found
 
 
@@ -62,60 +64,63 @@ def calibration_note(a: Net, b: Net) -> Iterator[str]:
         yield "whether the quantisation ranges fit your data was not checked; --run with --inputs shows that"
 
 
-def other_calibration(ours: Range, theirs: Range) -> str:
+def other_calibration(ours: Range, theirs: Range) -> Hazard | None:
     """The hazard in two quantisation ranges of one tensor, if there is one."""
     narrow, wide = sorted((ours.width, theirs.width))
     if wide > WIDEST_RECALIBRATION * narrow > 0:
-        return f"one quantisation range is {show(wide / narrow, 3)} times as wide as the other"
+        text = f"one quantisation range is {show(wide / narrow, 3)} times as wide as the other"
+        return Hazard(text, Risk.OTHER_CALIBRATION)
     if ours.clipped(theirs).width < 0.6 * narrow:
-        return f"the quantisation range is {_span(ours)} in A and {_span(theirs)} in B"
-    return ""
+        return Hazard(f"the quantisation range is {_span(ours)} in A and {_span(theirs)} in B", Risk.OTHER_CALIBRATION)
+    return None
 
 
-def moved_quantisation(claim: Claim, ranges: Ranges) -> str:
+def moved_quantisation(claim: Claim, ranges: Ranges) -> Hazard | None:
     """The same for a layer's input, where one model has quantised it some steps earlier."""
     if info(claim.a.kind).axes is not AxisUse.LINEAR or not claim.operands or claim.premises[0].relation is None:
-        return ""
+        return None
     x, y = claim.operands[0]
     if not (x and y) or _is_quantised(x) == _is_quantised(y) or claim.premises[0].relation.scales:
-        return ""
+        return None
     other = y if _is_quantised(x) else x
     scaled = other.step.kind == "Affine" and _is_quantised(other.step.inputs[0])
-    return other_calibration(ranges(x), ranges(y)) if scaled else ""
+    return other_calibration(ranges(x), ranges(y)) if scaled else None
 
 
 def _is_quantised(edge: Edge) -> bool:
     return any(limits_of(hop) != ANY for hop in edge.hops())
 
 
-def _of_cast(edge: Edge, ranges: Ranges) -> Iterator[Hazard]:
+def _exposure(kind: Risk, text: str, certain: bool = False) -> Exposure:
+    return Exposure(Hazard(text, kind), certain)
+
+
+def _of_cast(edge: Edge, ranges: Ranges) -> Exposure | None:
     before = edge.previous if edge.hop else next(iter(edge.step.inputs), None)
     if edge.hop not in ("Cast", "") or not before or before.dtype == edge.dtype:
-        return
+        return None
     values, whole = ranges(before), edge.step.dtype in INTEGERS or before.dtype in INTEGERS
     certain = values.bounded and _spans_its_range(edge.step if edge.hop else before.step)
     if edge.dtype in FLOATS:
         relative, _, largest = FLOATS[edge.dtype]
         if largest < (size := _largest_constant(edge.step, 4)) < FLOATS.get(before.dtype, (0, 0, 0))[2] * 1.01:
-            yield Hazard(f"a constant of size {show(size, 4)} reaches this cast and overflows {edge.dtype}")
-        elif (
-            whole
-            and not values.within(Range(-1 / relative, 1 / relative))
-            and (values.bounded or BITS[edge.dtype] < 32)
-        ):
-            yield Hazard(
-                f"{edge.dtype} holds whole numbers only up to {1 / relative:,.0f}, and {_may_reach(values)}",
-                certain=certain,
-            )
+            text = f"a constant of size {show(size, 4)} reaches this cast and overflows {edge.dtype}"
+            return _exposure(Risk.CAST_OVERFLOWS, text)
+        exact = Range(-1 / relative, 1 / relative)
+        if whole and not values.within(exact) and (values.bounded or BITS[edge.dtype] < 32):
+            text = f"{edge.dtype} holds whole numbers only up to {exact.high:,.0f}, and {_may_reach(values)}"
+            return _exposure(Risk.CAST_LOSES_DIGITS, text, certain)
     elif edge.dtype in INTEGERS and not values.bounded and _amplified(before.step) > Range.of_codes(edge.dtype).high:
-        yield Hazard(f"a product of whole numbers is cast to {edge.dtype}, where it wraps around", certain=True)
+        text = f"a product of whole numbers is cast to {edge.dtype}, where it wraps around"
+        return _exposure(Risk.CAST_WRAPS, text, certain=True)
     elif edge.dtype in INTEGERS and not values.within(holds := Range.of_codes(edge.dtype)):
         if (rows := table_length(edge.step)) > holds.high + 1:
-            yield Hazard(f"{edge.dtype} cannot hold every index of a table of {rows:,} rows", certain=True)
-        elif values.bounded or (BITS[edge.dtype] < 32 and not rows):
-            yield Hazard(
-                f"a cast to {edge.dtype} wraps around outside {_span(holds)}, and {_may_reach(values)}", certain=certain
-            )
+            text = f"{edge.dtype} cannot hold every index of a table of {rows:,} rows"
+            return _exposure(Risk.CAST_WRAPS, text, certain=True)
+        if values.bounded or (BITS[edge.dtype] < 32 and not rows):
+            text = f"a cast to {edge.dtype} wraps around outside {_span(holds)}, and {_may_reach(values)}"
+            return _exposure(Risk.CAST_WRAPS, text, certain)
+    return None
 
 
 def _spans_its_range(step: Step) -> bool:
@@ -130,9 +135,9 @@ def _amplified(step: Step) -> float:
     return abs(step.factor.value) * LARGEST_ORDINARY_INTEGER if step.factor and step.dtype in INTEGERS else 0
 
 
-def _of_quantisation(hop: Edge, ranges: Ranges) -> Iterator[Hazard]:
+def _of_quantisation(hop: Edge, ranges: Ranges) -> Exposure | None:
     if not (hop.encoding and hop.encoding.scale and hop.previous):
-        return
+        return None
     step, limits, values = abs(hop.encoding.scale), limits_of(hop), ranges(hop.previous)
     clips = not values.within(limits, 2 * step)
     too_few_steps = hop.encoding.dtype in INTEGERS and 0 < values.width < min(2 * step, limits.width / FAR_APART)
@@ -140,18 +145,24 @@ def _of_quantisation(hop: Edge, ranges: Ranges) -> Iterator[Hazard]:
     shifted = [each for each in (values, _own_range(hop.step)) if _is_shifted(limits, each)]
     parts = [ranges(edge) for edge in hop.step.inputs] if hop.step.kind == "Concat" else []
     if not step < COARSEST_STEP:
-        yield Hazard(f"the quantisation step is {show(step, 3)}, so ordinary values are lost; did a mask set it?", True)
-    elif too_few_steps and values.within(Range(-1, 1)):
-        yield Hazard(f"the quantisation step is {show(step, 3)}, but the values lie in {_span(values)}", True)
-    elif mostly_cut and _is_reached(hop.previous):
-        yield Hazard(f"values of {_span(values)} are clipped to a quantisation range of {_span(limits)}", True)
-    elif clips and shifted:
-        yield Hazard(f"values of {_span(values)} are quantised to {_span(limits)}: the zero point does not fit", True)
-    elif clips and (squashed := _shares_range_of(hop)):
-        yield Hazard(f"it shares the quantisation range of a {squashed}, {_span(limits)}, and is clipped to that", True)
-    elif limits.width > FAR_APART * (narrowest := min((part.width for part in parts if part.width), default=inf)):
+        text = f"the quantisation step is {show(step, 3)}, so ordinary values are lost; did a mask set it?"
+        return _exposure(Risk.COARSE_STEP, text)
+    if too_few_steps and values.within(Range(-1, 1)):
+        text = f"the quantisation step is {show(step, 3)}, but the values lie in {_span(values)}"
+        return _exposure(Risk.COARSE_STEP, text)
+    if mostly_cut and _is_reached(hop.previous):
+        text = f"values of {_span(values)} are clipped to a quantisation range of {_span(limits)}"
+        return _exposure(Risk.NARROW_RANGE, text)
+    if clips and shifted:
+        text = f"values of {_span(values)} are quantised to {_span(limits)}: the zero point does not fit"
+        return _exposure(Risk.NARROW_RANGE, text)
+    if clips and (squashed := _shares_range_of(hop)):
+        text = f"it shares the quantisation range of a {squashed}, {_span(limits)}, and is clipped to that"
+        return _exposure(Risk.NARROW_RANGE, text)
+    if limits.width > FAR_APART * (narrowest := min((part.width for part in parts if part.width), default=inf)):
         widths = f"{show(float(narrowest), 3)} and {show(limits.width, 3)}"
-        yield Hazard(f"inputs with ranges of {widths} share one {hop.encoding.dtype} scale")
+        return _exposure(Risk.SHARED_SCALE, f"inputs with ranges of {widths} share one {hop.encoding.dtype} scale")
+    return None
 
 
 def _own_range(step: Step) -> Range:

@@ -11,6 +11,7 @@ from mdiff.graph import UNKNOWN_SHAPE, Dim, Graph, Model, Port, Shape
 from mdiff.graph.dtypes import INTEGERS
 from mdiff.ops.layout import Layout, guesses, transposition
 from mdiff.results.diff import Change, Impact
+from mdiff.results.hazards import Hazard, Risk
 
 CONVERTER = "converter."  # starts the metadata keys that only the same tool writes
 
@@ -48,7 +49,7 @@ def metadata_changes(a: Model, b: Model) -> Iterator[Change]:
         ours, theirs = a.metadata.get(key), b.metadata.get(key)
         if ours != theirs and (a.format == b.format or not key.startswith(CONVERTER)):
             lost = theirs is None and not key.startswith(CONVERTER)
-            hazard = f"the metadata key {key} was lost" if lost else ""
+            hazard = Hazard(f"the metadata key {key} was lost", Risk.LOST_METADATA) if lost else None
             text = f"metadata {key} is {_brief(ours)} in A and {_brief(theirs)} in B"
             impact = Impact.BEHAVIOR if key in a.obeyed and key in b.obeyed else Impact.NONE
             yield Change(f"metadata.{key}", ours, theirs, impact, text, hazard=hazard)
@@ -64,9 +65,8 @@ def _alone(role: str, port: Port, side: int, graph: Graph) -> Change:
     read = (name for op in graph.ops() for name in (*op.inputs, *op.captured))
     if port.tensor in (each.tensor for each in graph.outputs) or port.tensor in read:
         return change
-    return change._replace(
-        impact=Impact.NONE, text=f"{text}, and nothing reads it", hazard=f"{text}, and must be given"
-    )
+    hazard = Hazard(f"{text}, and must be given", Risk.UNREAD_INPUT)
+    return change._replace(impact=Impact.NONE, text=f"{text}, and nothing reads it", hazard=hazard)
 
 
 def _name(field: str, role: str, a: Port, b: Port, shared: set[str]) -> Iterator[Change]:
@@ -115,7 +115,7 @@ def _shape(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step], relat
     if ours is None or theirs is None:
         return
 
-    def change(impact: Impact, what: str, hazard: str = "") -> Change:
+    def change(impact: Impact, what: str, hazard: Hazard | None = None) -> Change:
         here, there = map(_dims, traced if ours == theirs and traced[0] != traced[1] else (ours, theirs))
         shapes = f"{here} in both models" if here == there else f"{here} in A and {there} in B"
         text = f"{field.replace('.', ' ', 1)} is {shapes}{what}"
@@ -141,16 +141,14 @@ def _shape(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step], relat
         else []
     )
     if fixed := [f"{x or 'a size'} = {size}" for x, y, size in facing if isinstance(y, int) and not isinstance(x, int)]:
-        yield change(
-            Impact.NONE,
-            "",
-            f"{ports[1].name} is fixed in B: equal at {', '.join(fixed)} only" if steps[0].kind == "Input" else "",
-        )
+        text = f"{ports[1].name} is fixed in B: equal at {', '.join(fixed)} only"
+        yield change(Impact.NONE, "", Hazard(text, Risk.FIXED_SIZE) if steps[0].kind == "Input" else None)
     elif any(isinstance(x, int) and not isinstance(y, int) for x, y, _ in facing):
         yield change(Impact.NONE, "")
     if ports[0].allowed != ports[1].allowed and (ports[1].allowed or not fixed):
         is_limited = ports[1].allowed and not _covers(ports[1], ports[0])
-        hazard = f"{ports[1].name} is limited to {ports[1].allowed} in B" if is_limited else ""
+        text = f"{ports[1].name} is limited to {ports[1].allowed} in B"
+        hazard = Hazard(text, Risk.LIMITED_SIZE) if is_limited else None
         yield differing(f"{field}.sizes", ports[0].allowed or "any", ports[1].allowed or "any", Impact.NONE, hazard)
 
 

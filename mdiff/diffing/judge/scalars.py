@@ -9,6 +9,7 @@ from mdiff.graph.dtypes import FLOATS, INTEGERS
 from mdiff.numerics.error_model import MARGIN, NOISE, saturated, vanished
 from mdiff.ops.call import Half
 from mdiff.results.diff import Change, Impact
+from mdiff.results.hazards import Hazard, Risk
 
 WHERE = ("in A", "in B")  # by side
 
@@ -31,7 +32,7 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def differing(field: str, a: Any, b: Any, impact: Impact = Impact.BEHAVIOR, hazard: str = "") -> Change:
+def differing(field: str, a: Any, b: Any, impact: Impact = Impact.BEHAVIOR, hazard: Hazard | None = None) -> Change:
     return Change(field, plain(a), plain(b), impact, f"{field} is {show(a)} in A and {show(b)} in B", hazard=hazard)
 
 
@@ -53,12 +54,12 @@ def compare_numbers(field: str, a: float, b: float, dtypes: tuple[str, str], err
     types = [FLOATS.get(dtype, FLOATS["float32"]) for dtype in dtypes]
     shown = [Half(x) if dtype == "float16" else x for x, dtype in zip((a, b), dtypes)]
     for wide, narrow, dtype in ((a, b, dtypes[1]), (b, a, dtypes[0])):
-        for test, what in ((saturated, "large"), (vanished, "small")):
+        for test, what, kind in ((saturated, "large", Risk.TOO_LARGE), (vanished, "small", Risk.TOO_SMALL)):
             if test(np.asarray(wide), np.asarray(narrow), dtype):
-                hazard = f"{field} {show(wide)} is too {what} for {dtype} and became {show(narrow, 4)}"
+                hazard = Hazard(f"{field} {show(wide)} is too {what} for {dtype} and became {show(narrow, 4)}", kind)
                 if isinf(wide) or (isinf(narrow) and dtypes[0] == dtypes[1]):  # so nothing overflowed
-                    finite = show(min(a, b, key=abs), 4)
-                    hazard = f"{field} is infinite only {WHERE[isinf(b)]}; the other model has {finite}"
+                    other = f"the other model has {show(min(a, b, key=abs), 4)}"
+                    hazard = Hazard(f"{field} is infinite only {WHERE[isinf(b)]}; {other}", Risk.INFINITE)
                 return differing(field, shown[0], shown[1], Impact.PRECISION, hazard)
     error, size = abs(a - b), max(abs(a), abs(b))
     if isfinite(error) and error <= NOISE * size and dtypes[0] == dtypes[1] == "float32" and show(a, 6) == show(b, 6):
@@ -68,5 +69,5 @@ def compare_numbers(field: str, a: float, b: float, dtypes: tuple[str, str], err
     )
     if not (isfinite(error) and error <= allowed):
         return differing(field, shown[0], shown[1])
-    lost = f"{field} {show(a or b)} is rounded to zero" if 0 in (a, b) else ""
+    lost = Hazard(f"{field} {show(a or b)} is rounded to zero", Risk.TOO_SMALL) if 0 in (a, b) else None
     return differing(field, shown[0], shown[1], Impact.PRECISION, lost)

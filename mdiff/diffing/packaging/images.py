@@ -14,6 +14,7 @@ from mdiff.graph import Array, Graph, Port
 from mdiff.graph.images import channel_count, channels_last
 from mdiff.graph.model import Scaling
 from mdiff.results.diff import Impact
+from mdiff.results.hazards import Hazard, Risk
 
 # In steps of a pixel's value. Half precision moves one by up to a fifth; 256 for 255 moves it by a whole step.
 _SINGLE_ROUNDING, _HALF_ROUNDING = 1e-3, 0.3
@@ -121,7 +122,7 @@ def _unwrap_one(
         wanted, claim = UNSCALED, f"{'AB'[1 - side]} takes {_span(UNSCALED)}"
     else:
         hazard = f"the network may expect other values than {span}{order}; give --mean and --std to check them"
-        pair.say(field, on_side(side, span + order), Impact.NONE, does, hazard)
+        pair.say(field, on_side(side, span + order), Impact.NONE, does, Hazard(hazard, Risk.PIXEL_RANGE))
         return
     values, apart = on_side(side, span + order, _span(wanted)), _apart(scaling, wanted)
     if not apart <= _HALF_ROUNDING:

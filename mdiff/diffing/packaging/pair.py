@@ -8,6 +8,7 @@ from typing import Any
 
 from mdiff.graph import Graph, Model, Port
 from mdiff.results.diff import Change, Impact, Row
+from mdiff.results.hazards import Hazard
 
 _MOST_TRIED = 10_000  # pairs of unequal shapes
 
@@ -27,7 +28,7 @@ class Pair:
     found: Findings
     function: str = ""  # where several are compared
 
-    def say(self, field: str, values: Sequence[Any], impact: Impact, text: str, hazard: str = "") -> None:
+    def say(self, field: str, values: Sequence[Any], impact: Impact, text: str, hazard: Hazard | None = None) -> None:
         """Add a change to the interface. `values` are by side."""
         if self.function:
             field, text = f"{self.function}.{field}", f"{self.function}: {text}"

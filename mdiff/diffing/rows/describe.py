@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from mdiff.diffing.judge.findings import Finding
-from mdiff.diffing.judge.hazards import Hazard
+from mdiff.diffing.judge.hazards import Exposure
 from mdiff.diffing.judge.scalars import differing, show
 from mdiff.diffing.normalise.steps import Edge, Net, Step
 from mdiff.diffing.rows.groups import Group
@@ -22,7 +22,7 @@ _IN_VOCABULARY = {"Dense": "MatMul", "Embedding": "Gather", "Affine": "", "Carri
 
 
 def describe(
-    group: Group, nets: tuple[Net, Net], frames: tuple[Frame, Frame], hazards: Sequence[Mapping[Node, list[Hazard]]]
+    group: Group, nets: tuple[Net, Net], frames: tuple[Frame, Frame], hazards: Sequence[Mapping[Node, list[Exposure]]]
 ) -> Row:
     (ours, theirs), findings = group.nodes, group.findings
     main, net = (ours[-1], nets[0]) if ours else (theirs[-1], nets[1])
@@ -46,13 +46,13 @@ def describe(
         found = _one_sided(
             *([h for node in nodes for h in side.get(node, ())] for nodes, side in zip((row.a, row.b), hazards))
         )
-        changes += (Change("cast", None, None, Impact.BEHAVIOR, h.text, hazard=h.text) for h in found if h.certain)
-        row.hazards, row.ruined = [hazard.text for hazard in found], any(hazard.ruins for hazard in found)
+        changes += (Change("cast", None, None, Impact.BEHAVIOR, it, hazard=it) for it, certain in found if certain)
+        row.hazards = [exposure.hazard for exposure in found]
     if changes:
         row.changes = sorted(
             {(c.field, c.text, c.impact): c for c in changes}.values(), key=lambda change: -change.impact
         )
-        row.impact, row.ruined = row.changes[0].impact, row.ruined or any(change.ruins for change in changes)
+        row.impact = row.changes[0].impact
         row.hazards = list(dict.fromkeys([*(change.hazard for change in changes if change.hazard), *row.hazards]))
     row.status = _status(group, bool(changes))
     return row
@@ -91,7 +91,7 @@ def _kind(step: Step) -> str:
     return "LayerNormalization" if step.attrs["centred"] else "RMSNormalization"
 
 
-def _one_sided(ours: Sequence[Hazard], theirs: Sequence[Hazard]) -> list[Hazard]:
+def _one_sided(ours: Sequence[Exposure], theirs: Sequence[Exposure]) -> list[Exposure]:
     """A risk that both models run is no difference between them."""
     return [hazard for hazard in dict.fromkeys((*ours, *theirs)) if (hazard in ours) != (hazard in theirs)]
 

@@ -40,7 +40,7 @@ def describe_encoding(encoding: Encoding | None) -> str | None:
 
 
 def encoding_change(ours: Encoding | None, theirs: Encoding | None) -> Change:
-    hazard = ""
+    hazard = None
     if ours and theirs and ours.scale and theirs.scale:
         hazard = other_calibration(Range.of_encoding(ours), Range.of_encoding(theirs))
     change = differing("quantisation", describe_encoding(ours), describe_encoding(theirs), Impact.PRECISION, hazard)

@@ -8,6 +8,7 @@ from mdiff.diffing.sizes.dims import Sizes
 from mdiff.diffing.sizes.survey import Look, Misfit, Survey
 from mdiff.graph import Node
 from mdiff.results.diff import Change, Impact, Row, Status
+from mdiff.results.hazards import Hazard, Risk
 
 MOST_NAMED = 8  # dimensions in a sentence
 
@@ -46,9 +47,8 @@ def add_misfit(rows: Rows, misfit: Misfit) -> None:
     else:
         text = f"{'AB'[side]} claims to be dynamic, but this step only works at {size}"
     a, b = (None, size) if side else (size, None)
-    add_change(
-        rows.of(side, node), Change("size limit" if fails_at else "baked size", a, b, Impact.NONE, text, hazard=text)
-    )
+    field, kind = ("size limit", Risk.FAILING_SIZE) if fails_at else ("baked size", Risk.BAKED_SIZE)
+    add_change(rows.of(side, node), Change(field, a, b, Impact.NONE, text, hazard=Hazard(text, kind)))
 
 
 def add_look(rows: Rows, seen: Sequence[Row], look: Look, survey: Survey) -> None:
@@ -90,7 +90,8 @@ def output_changes(first: Sequence[Change], seen: Sequence[Change], look: Look) 
     for change in seen:
         if change.impact > known.get(change.field, Impact.NONE) and change.impact != Impact.UNKNOWN:
             change = at_size(change, look.changed, {})
-            yield change if change.impact == Impact.BEHAVIOR else change._replace(hazard=change.text)
+            hazard = Hazard(change.text, Risk.OUTPUT_SHAPE)
+            yield change if change.impact == Impact.BEHAVIOR else change._replace(hazard=hazard)
 
 
 def at_size(change: Change, changed: Sizes, last: Sizes) -> Change:

@@ -10,7 +10,7 @@ from mdiff.graph import Array
 from mdiff.reports.run import on_cost
 from mdiff.results.causes import Cause, causes_of
 from mdiff.results.diff import Comparison, Row
-from mdiff.results.grouping import hazard_kind
+from mdiff.results.hazards import Hazard, Risk
 from mdiff.tui.state.levels import OF_IMPACT, Level
 
 _MOST = 100  # entries of a section
@@ -45,12 +45,12 @@ def entries_of(comparison: Comparison, rows: list[Row], levels: Array) -> list[E
     positions = {row: position for position, row in enumerate(rows)}
     risky = {row: position for row, position in positions.items() if row.hazards and not row.accepted}
     blame = [b for b in comparison.run.blame[:_MOST_BLAMED] if b.share >= _LEAST_SHARE] if comparison.run else []
-    ruined = sorted((row for row in risky if row.ruined), key=_largest_error, reverse=True)
+    ruined = sorted((row for row in risky if row.ruin), key=_largest_error, reverse=True)
     counted_as = np.where(levels == Level.SAME, Level.NONE, levels)
     causes = _causes(comparison, positions)
     return [
         *_capped(causes),
-        *_capped(_alike(Section.RUINS, rows, ((_ruin(row), positions[row]) for row in ruined))),
+        *_capped(_alike(Section.RUINS, rows, ((row.ruin, positions[row]) for row in ruined if row.ruin))),
         *(Entry(Section.BLAME, Level(levels[positions[b.row]]), on_cost(b), [positions[b.row]]) for b in blame),
         Entry(Section.ROWS, None, "All rows", list(range(len(rows)))),
         *_other_alarms(levels[: len(comparison.interface)], causes),
@@ -93,23 +93,19 @@ def _largest_error(row: Row) -> float:
     return max((change.error.relative for change in row.changes if change.error), default=0)
 
 
-def _ruin(row: Row) -> str:
-    return next((change.hazard for change in row.changes if change.ruins), row.hazards[0])
-
-
-def _hazards(comparison: Comparison, risky: dict[Row, int], positions: dict[Row, int]) -> Iterator[tuple[str, int]]:
+def _hazards(comparison: Comparison, risky: dict[Row, int], positions: dict[Row, int]) -> Iterator[tuple[Hazard, int]]:
     for row, position in risky.items():
-        told = [*(change.text for change in row.alarms), *[_ruin(row)] * row.ruined]
+        told = [*(change.text for change in row.alarms), row.ruin]
         yield from ((text, position) for text in row.hazards if text not in told)
     for row, figures in comparison.measured:
         yield from ((text, positions[row]) for text in figures.events if not row.accepted)
 
 
-def _alike(section: Section, rows: list[Row], sentences: Iterable[tuple[str, int]]) -> list[Entry]:
-    """Sentences that differ only in their figures are said once, with the figures of the first."""
-    groups: dict[str, tuple[str, dict[int, None]]] = {}
-    for text, position in sentences:
-        groups.setdefault(hazard_kind(text), (text, {}))[1][position] = None
+def _alike(section: Section, rows: list[Row], hazards: Iterable[tuple[Hazard, int]]) -> list[Entry]:
+    """Each kind is said once, in the words of the first."""
+    groups: dict[Risk, tuple[str, dict[int, None]]] = {}
+    for hazard, position in hazards:
+        groups.setdefault(hazard.kind, (hazard, {}))[1][position] = None
     return [_explained(Entry(section, Level.HAZARD, text, list(found)), rows) for text, found in groups.values()]
 
 

@@ -74,8 +74,8 @@ class Target:
         self.verdict = wording.verdict(comparison).partition(":")[0]
         self._makeups: tuple[Array, list[Row]] | None = None  # per row, the number of an example with the same ops
         self.hazards = sum(bool(row.hazards) and not row.accepted for row in self.rows)
-        self.urgency = self.levels * 2 + np.fromiter((row.ruined for row in self.rows), bool)  # ruin breaks a tie
-        self.ruined = any(row.ruined and not row.accepted for row in self.rows) or bool(run and run.ruined)
+        self.urgency = self.levels * 2 + np.fromiter((bool(row.ruin) for row in self.rows), bool)  # ruin breaks a tie
+        self.ruined = any(row.ruin and not row.accepted for row in self.rows) or bool(run and run.ruined)
         self.loss = self._loss()
         self._holders = {key: position for position, row in enumerate(self.rows) for key in _keys(row, True)}
         self.entries = [] if self.alone else entries_of(comparison, self.rows, self.levels)

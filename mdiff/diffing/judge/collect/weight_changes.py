@@ -12,6 +12,7 @@ from mdiff.numerics.error_model import RUINED, USUAL_CLAMP, is_quantised
 from mdiff.numerics.measure import Measurement
 from mdiff.ops.layout import squeezed, transposition
 from mdiff.results.diff import Change, Impact, Symptom
+from mdiff.results.hazards import Hazard, Risk
 
 WIDESPREAD = 0.1  # a share of the values
 
@@ -31,28 +32,31 @@ def rounded(name: str, a: Tensor, b: Tensor, found: Measurement) -> tuple[Change
         and found.size >= FEWEST_FOR_A_PATTERN
         and name != "bias"
     )
-    hazard = ""
+    hazard = None
     if ruins:
-        hazard = f"rounding to {narrow} leaves little of {name}: its relative error is {show(lost, 2)}"
+        text = f"rounding to {narrow} leaves little of {name}: its relative error is {show(lost, 2)}"
+        hazard = Hazard(text, Risk.COARSE_WEIGHT)
     elif found.saturated:
         wide, cut = sorted(found.example, key=lambda value: (abs(value) == np.inf, -abs(value)))
-        verb = "were clamped to" if abs(cut) == USUAL_CLAMP else "became"
-        hazard = f"{found.saturated:,} values of {name}, such as {show(wide, 4)}, {verb} {show(cut, 5)} in {narrow}"
+        verb, kind = ("were clamped to", Risk.CLAMPED) if abs(cut) == USUAL_CLAMP else ("became", Risk.TOO_LARGE)
+        text = f"{found.saturated:,} values of {name}, such as {show(wide, 4)}, {verb} {show(cut, 5)} in {narrow}"
+        hazard = Hazard(text, kind)
     elif 2 * found.vanished > found.nonzero:
-        hazard = f"{found.vanished:,} of {found.size:,} values of {name} are too small for {narrow}"
+        text = f"{found.vanished:,} of {found.size:,} values of {name} are too small for {narrow}"
+        hazard = Hazard(text, Risk.TOO_SMALL)
     if stored := storage(name, a, b):
-        return (stored[0]._replace(error=error, hazard=hazard, ruins=ruins),)
+        return (stored[0]._replace(error=error, hazard=hazard),)
     if not error.largest and not hazard:
         return ()
     text = f"{name} differs by rounding, at most {show(error.largest, 2)}"
-    return (Change(name, repr(a), repr(b), Impact.PRECISION, text, error, hazard, ruins=ruins),)
+    return (Change(name, repr(a), repr(b), Impact.PRECISION, text, error, hazard),)
 
 
 def changed(name: str, a: Tensor, b: Tensor, found: Measurement) -> Change:
     if max(a.size, b.size) <= 8:
         return listed(name, a, b)._replace(error=found.error)
     symptom, text = _diagnosis(name, a, b, found)
-    hazard = text if symptom is Symptom.CLAMPED else ""
+    hazard = Hazard(text, Risk.CLAMPED) if symptom is Symptom.CLAMPED else None
     return Change(name, repr(a), repr(b), Impact.BEHAVIOR, text, found.error, hazard, symptom=symptom)
 
 

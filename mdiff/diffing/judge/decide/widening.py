@@ -50,7 +50,7 @@ class Widening:
         if not (growing and (proofs := self._proofs.values())):
             return None
         weakest = max(proofs, key=lambda trial: (trial.agreement is Agreement.ROUNDED, trial.tolerance))
-        weakest = weakest._replace(hazard=max(trial.hazard for trial in proofs))
+        weakest = weakest._replace(hazard=max((trial.hazard for trial in proofs if trial.hazard), default=None))
         exact = all(trial.exhaustive and trial.agreement is Agreement.EQUAL and not trial.hazard for trial in proofs)
         return weakest if exact or self._has_cancelled(weakest.tolerance) else None
 

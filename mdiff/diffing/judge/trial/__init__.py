@@ -26,6 +26,7 @@ from mdiff.numerics.error_model import RUINED, SUMMED_NOISE
 from mdiff.numerics.rounding import Exact, Perturbed
 from mdiff.ops.layout import IDENTITY, Layout, arrange
 from mdiff.ops.ranges import ANY
+from mdiff.results.hazards import Hazard, Risk
 
 
 class Agreement(Enum):
@@ -40,7 +41,7 @@ class Trial(NamedTuple):
     error: float = inf  # relative, on typical inputs
     tolerance: float = 0  # the relative error that it could have missed
     witness: str = ""  # where the results differ
-    hazard: str = ""  # where they part only at the extremes
+    hazard: Hazard | None = None  # where they part only at the extremes
     exhaustive: bool = False  # it has covered the whole range of its inputs
 
     @property
@@ -116,7 +117,7 @@ class _Trial:
     def run(self) -> Trial:
         bench = self._bench
         needs = needs_of(bench.sides, self._coverage.rows, size_of(shape_of(bench.region.ends[0][0])))
-        error, tolerance, hazard, compared = 0.0, SUMMED_NOISE + self._known_error, "", False
+        error, tolerance, hazard, compared = 0.0, SUMMED_NOISE + self._known_error, None, False
         exhaustive = bench.is_pointwise(self._relation)
         scanned = scan(bench.domains[0], self._results) if exhaustive and not needs.linear else ()
         for sample in chain(samples(bench.domains, needs), scanned):
@@ -186,7 +187,7 @@ class _Trial:
         if broken.any():
             return self._parting(sample, ours, theirs, int(broken.argmax()), inf, sample.typical)
         blocked = [bool(np.isneginf(values).any()) for values in (ours, theirs)] if self._masks else []
-        hazard = _INFINITE_MASK.format(WHERE[blocked[1]]) if sum(blocked) == 1 else ""
+        hazard = Hazard(_INFINITE_MASK.format(WHERE[blocked[1]]), Risk.MASKED_ROW) if sum(blocked) == 1 else None
         return Trial(Agreement.ROUNDED, error, tolerance, hazard=hazard)
 
     def _parting(
@@ -194,9 +195,8 @@ class _Trial:
     ) -> Trial:
         here, there = (show(values.flat[position].item(), 5) for values in (ours, theirs))
         witness = f"for {self._inputs(sample, theirs.shape, position)}, a result is {here} in A and {there} in B"
-        return Trial(
-            Agreement.DIFFERENT, error, witness=witness, hazard="" if ordinary else f"only at an extreme: {witness}"
-        )
+        hazard = None if ordinary else Hazard(f"only at an extreme: {witness}", Risk.EXTREME_INPUT)
+        return Trial(Agreement.DIFFERENT, error, witness=witness, hazard=hazard)
 
     def _inputs(self, sample: Sample, shape: Shape, position: int) -> str:
         """In words. Where a result follows from one value alone, that value."""
