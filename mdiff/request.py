@@ -84,6 +84,7 @@ class Request:
     def _read(self, progress: Progress) -> list[Model]:
         from mdiff.diffing.packaging import join_parts
         from mdiff.graph.footprint import footprint
+        from mdiff.readers import read_alike
 
         models: list[Model] = []
         total = len(self.sources) + len(self.ort)
@@ -91,6 +92,7 @@ class Request:
             progress("reading", len(models), total)
             models.append(_open(source))
             self._watch.add(footprint(models[-1]))
+        read_alike(models)
         for model, label in zip(models, self.labels):
             model.label = label
         if self.parts:

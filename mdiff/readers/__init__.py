@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from mdiff.readers.recognition import recognise
 if TYPE_CHECKING:
     from mdiff.graph import Model
 
-__all__ = ["read", "recognise"]
+__all__ = ["read", "read_alike", "recognise"]
 
 
 def read(source: str | Path | bytes) -> Model:
@@ -32,3 +33,11 @@ def read(source: str | Path | bytes) -> Model:
         raise (error if str(error).startswith(name) else MdiffError(f"{name}: {error}")) from None
     set_plain_names(model)
     return model
+
+
+def read_alike(models: Sequence[Model]) -> None:
+    """Keep a file that only one of two models has from showing as a difference between their graphs."""
+    if [model.format for model in models] == ["openvino", "openvino"]:
+        import_module("mdiff.readers.openvino").read_alike(*models)
+        for model in models:
+            set_plain_names(model)

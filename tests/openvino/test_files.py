@@ -42,6 +42,15 @@ def test_without_its_weights_the_graph_is_still_compared(keep, reason, tmp_path)
     assert any(reason in line for line in result.unchecked)
 
 
+@pytest.mark.parametrize(("text", "impact"), [(TEXT, "NONE"), (TEXT.replace('"linear_onnx"', '"cubic"'), "BEHAVIOR")])
+def test_an_xml_alone_as_git_hands_it_over_shows_only_what_was_edited(text, impact, tmp_path):
+    (alone := tmp_path / "old.xml").write_text(text)
+    for pair in ((alone, MODEL), (MODEL, alone)):
+        result = mdiff.diff(*pair)
+        assert result.impact.name == impact
+        assert any("old.bin is missing" in line for line in result.unchecked)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -21,8 +21,28 @@ PROVENANCE = frozenset(
 
 
 def read(path: Path) -> Model:
-    file = path / USUAL_NAME if path.is_dir() else path.with_suffix(".xml") if path.suffix == ".bin" else path
-    root, weights = document.parse(file), WeightsFile(file.with_suffix(".bin"))
+    return _read(path, _weights_of(path))
+
+
+def read_alike(a: Model, b: Model) -> None:
+    """Where one lacks its .bin, read the other without too: it holds the axes and sizes that translations need."""
+    for lacking, other in ((a, b), (b, a)):
+        weights = _weights_of(Path(lacking.path))
+        if not weights.size and any(it.absent for it in lacking.main.constants.values()):
+            other.graphs = _read(Path(other.path), weights).graphs
+            return
+
+
+def _xml_of(path: Path) -> Path:
+    return path / USUAL_NAME if path.is_dir() else path.with_suffix(".xml") if path.suffix == ".bin" else path
+
+
+def _weights_of(path: Path) -> WeightsFile:
+    return WeightsFile(_xml_of(path).with_suffix(".bin"))
+
+
+def _read(path: Path, weights: WeightsFile) -> Model:
+    root = document.parse(file := _xml_of(path))
     try:
         if (version := int(root.attrib["version"])) < OLDEST_VERSION:
             raise MdiffError(f"IR version {version}, which OpenVINO no longer loads; convert the model again")
