@@ -136,3 +136,17 @@ def test_what_a_state_starts_as_and_becomes_is_compared(change, tmp_path):
 def test_the_layers_that_decompress_a_weight_are_in_the_row_that_uses_it(tmp_path):
     (row,) = mdiff.diff(source(), compressed(tmp_path, 4, 8)).rows
     assert {node.op for node in row.b} >= {"Subtract", "MatMul"}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "passes"),
+    [("[UNK]", "[unk]", False), (" ", "", False), ("a,b", "a, b", False), ("##", "##", True), ("1e-5", "1e-05", True)],
+)
+def test_the_text_of_an_extension_counts_to_the_letter(tmp_path, ours, theirs, passes):
+    def tokenizer(stem, token):
+        net = Net()
+        net.result(wire := net.op("BPETokenizer", net.parameter((4,), "i32", "text"), name="bpe", unk_token=token))
+        wire.layer.set("version", "extension")
+        return net.save(tmp_path, stem)
+
+    assert mdiff.diff(tokenizer("a", ours), tokenizer("b", theirs)).passes() == passes

@@ -132,6 +132,7 @@ def _positions(layer: Element, role: str) -> dict[int, int]:
 
 def _layer(element: Element, depth: int) -> Layer:
     data, version = element.find("data"), element.get("version", "")
+    opset = int(version[5:]) if re.fullmatch(r"opset\d+", version) else 0
     stated = {} if data is None else data.attrib
     hints = {
         hint.get("name", hint.tag): " ".join(text for key, text in hint.items() if key not in ("name", "version"))
@@ -142,8 +143,8 @@ def _layer(element: Element, depth: int) -> Layer:
     return Layer(
         element.get("name", ""),
         element.attrib["type"],
-        int(version[5:]) if re.fullmatch(r"opset\d+", version) else 0,
-        {key: text if key in _NAMES else _typed(text) for key, text in stated.items()},
+        opset,
+        {key: _attribute(key, text, opset) for key, text in stated.items()},
         [_output(port) for ports in element.findall("output") for port in ports],
         _names(element.get("output_names", "")),
         {key: text for key, text in hints.items() if key not in _BOOKKEEPING},
@@ -183,6 +184,13 @@ def _body(layer: Element, body: Element, depth: int) -> Body:
     edges = layer.iterfind("back_edges/edge")
     back_edges = {inner(edge, "to-layer", "Parameter"): inner(edge, "from-layer", "Result") for edge in edges}
     return Body(net, list(links("input", "Parameter")), list(links("output", "Result")), back_edges)
+
+
+def _attribute(key: str, text: str, opset: int) -> Any:
+    """OpenVINO's own words may come in any case. Those of an extension, such as a tokenizer, count to the letter."""
+    value = _typed(text)
+    is_text = value == () or any(isinstance(item, str) for item in listed(value))
+    return text if key in _NAMES or (is_text and not opset) else value
 
 
 @lru_cache(maxsize=4096)
