@@ -125,3 +125,10 @@ def test_what_an_unknown_kernel_writes_into_a_buffer_is_compared(tmp_path):
         return save(program, tmp_path, name)
 
     assert mdiff.diff(with_update("a", 0), with_update("b", 1)).impact == Impact.BEHAVIOR
+
+
+def test_another_answer_from_a_constant_method_is_behavior(tmp_path):
+    program = load("methods")
+    (method,) = (method for method in program["methods"] if method["name"] == "get_eos_ids")
+    method["values"][method["outputs"][1]]["value"]["value"] = 3
+    assert mdiff.diff(FOLDER / "methods.pte", save(program, tmp_path)).impact == Impact.BEHAVIOR

@@ -22,6 +22,7 @@ def _read(path: Path, program: Program) -> Model:
     for method in sorted(program.table["methods"], key=lambda method: method["name"] != "forward"):
         if (answer := _plain_answer(method)) is not None:
             model.metadata[method["name"]] = answer
+            model.obeyed.add(method["name"])
         else:
             model.graphs[method["name"]] = Method(program, method, delegates).graph()
             model.metadata |= _memory_orders(method)

@@ -67,7 +67,7 @@ class Reader:
             return self._table(kind, at)
         count, start = self._numbers("I", at)[0], at + 4
         if kind == "str":
-            return bytes(self._numbers("s", start, count)[0]).decode(errors="replace")
+            return bytes(self._numbers("s", start, count)[0]).decode(errors="backslashreplace")
         if kind == "bytes":  # only where they lie, since they may be weights
             return within(self._span, start - self._span.start, count)
         if len(item := kind[1:-1]) == 1:
