@@ -79,3 +79,17 @@ def test_a_64_bit_bias_may_be_off_by_half_a_step(tmp_path, off_by, passes):
     path = main.model.save(tmp_path)
     assert_runs_as_litert(path, [random.integers(-50, 50, (2, 16), np.int16)], tolerance=1)
     assert mdiff.diff(real.model.save(tmp_path, "real"), path).passes("behavior") == passes
+
+
+def requantiser(source, result, scales):
+    main = Flatbuffer().main
+    main.op("QUANTIZE", [main.input((6,), source, scale=scales[0])], [main.output((6,), result, scale=scales[1])])
+    return main.model
+
+
+@pytest.mark.parametrize(("source", "result", "scales"), [("int16", "int32", (0.5, 0.125)), ("int32", "int16", (2, 1))])
+def test_quantize_obeys_the_range_of_32_bit_codes(tmp_path, source, result, scales):
+    path = requantiser(source, result, scales).save(tmp_path)
+    assert_runs_as_litert(path, [np.arange(-3, 3).astype(source) * 7])
+    other = [scale * 2 if dtype == "int32" else scale for dtype, scale in zip((source, result), scales)]
+    assert not mdiff.diff(path, requantiser(source, result, other).save(tmp_path, "other")).passes("behavior")

@@ -76,3 +76,8 @@ def test_corrupt_metadata_costs_only_itself(tmp_path):
     model = read(classifier(tmp_path, "a", data=b"\xff" * 9))
     assert model.unread == ["its TFLITE_METADATA is corrupt"]
     assert model.metadata["packed file labels.txt"] == "cat | dog"
+
+
+def test_labels_that_are_not_utf_8_stay_distinct(tmp_path):
+    a, b = (classifier(tmp_path, word, labels=word.encode("latin-1")) for word in ("pâte", "pète"))
+    assert not mdiff.diff(a, b).passes("behavior")

@@ -11,7 +11,7 @@ from mdiff.graph import Encoding, Stored
 from mdiff.readers import read
 from mdiff.results.diff import Impact
 from tests import FIXTURES
-from tests.tflite.models import Flatbuffer, Subgraph, assert_runs_as_litert, run_lowered, table
+from tests.tflite.models import Flatbuffer, Subgraph, assert_runs_as_litert, interpret, run_lowered, table
 
 random = np.random.default_rng(1)
 
@@ -324,3 +324,42 @@ def test_metadata_is_kept_apart_from_provenance(tmp_path):
     assert found.provenance == {"min_runtime_version": "1.5.0"}
     assert found.metadata["labels"] == "cat,dog"
     assert found.metadata["blob"].startswith("3 bytes, SHA-256 ")
+
+
+def detector(folder, name, anchor=0.5, **changes):
+    """The last op of an SSD, as TensorFlow's object detection API writes it: without shapes for its results."""
+    main = Flatbuffer().main
+    options = {"max_detections": 3, "max_classes_per_detection": 1, "num_classes": 2, "use_regular_nms": False}
+    options |= {"nms_score_threshold": 1e-8, "nms_iou_threshold": 0.6}
+    options |= {"y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0}
+    scores = main.call("LOGISTIC", [main.input((1, 8, 3))], (1, 8, 3))
+    anchors = main.constant(np.linspace(0.1, anchor, 32).reshape(8, 4), "float32")
+    results = [main.output((), hasRank=False) for _ in range(4)]
+    operator = main.op("TFLite_Detection_PostProcess", [main.input((1, 8, 4)), scores, anchors], results)
+    operator.customOptions = list(flexbuffers.Dumps(options | changes))
+    return main.model.save(folder, name)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"nms_iou_threshold": 0.5},
+        {"nms_score_threshold": 0.3},
+        {"max_detections": 2},
+        {"h_scale": 1.0},
+        {"anchor": 0.9},
+    ],
+)
+def test_detection_post_processing_is_compared(tmp_path, change):
+    a, b = detector(tmp_path, "a"), detector(tmp_path, "b", **change)
+    inputs = [random.standard_normal(shape).astype(np.float32) for shape in ((1, 8, 3), (1, 8, 4))]
+    assert interpret(a, inputs)[0].shape == (1, 3, 4)
+    assert mdiff.diff(a, detector(tmp_path, "copy")).passes()
+    assert mdiff.diff(a, b).impact == Impact.BEHAVIOR
+
+
+def test_a_gather_with_more_batch_axes_than_axes_is_left_as_it_stands(tmp_path):
+    main = Flatbuffer().main
+    operands = [main.input((2, 3)), main.input((2, 1), "int32")]
+    main.op("GATHER", operands, [main.output((2, 1))], "Gather", axis=1, batchDims=2**31 - 1)
+    assert read(main.model.save(tmp_path)).main.nodes[0].meaning[0].kind == "tflite.GATHER"

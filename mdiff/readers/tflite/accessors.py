@@ -25,7 +25,8 @@ def member(name: str, union: Any) -> Any:
 
 
 def text(string: bytes | None) -> str:
-    return (string or b"").decode(errors="replace")
+    """Bytes that are not UTF-8 stay distinct, as escapes."""
+    return (string or b"").decode(errors="backslashreplace")
 
 
 def numbers(vector: Any) -> tuple[Any, ...]:

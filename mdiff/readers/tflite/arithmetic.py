@@ -116,6 +116,18 @@ def _non_max_suppression(c: Call) -> Results:
     return [*(c.op("Pad", x, pads) for x in listed), c.cast(c.reshape(count, []), "int32")]
 
 
+def _quantize(c: Call) -> Results:
+    """The call converts codes of up to 16 bits, as for any op. The vocabulary has no wider ones."""
+    x, source, result = c[0], c.slot(0).wide_range, c.results[0].wide_range
+    if source:
+        scale, zero = (c.number(value, "float32") for (value,) in source[:2])
+        x = c.op("Mul", c.op("Sub", c.cast(x, "float32"), zero), scale)
+    if result:
+        scale, zero = (c.number(value, "float32") for (value,) in result[:2])
+        x = c.cast(c.op("Add", c.op("Round", c.op("Div", x, scale)), zero), c.dtype)
+    return x
+
+
 def _fake_quant(c: Call) -> Results:
     if c.option("num_bits") != 8:
         raise Untranslatable
@@ -147,7 +159,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "NON_MAX_SUPPRESSION_V4": _non_max_suppression,
     "NON_MAX_SUPPRESSION_V5": _non_max_suppression,
     "NOT_EQUAL": lambda c: c.not_equal(c[0], c[1]),
-    "QUANTIZE": lambda c: c[0],
+    "QUANTIZE": _quantize,
     "RSQRT": lambda c: c.rsqrt(c[0]),
     "SELECT": _select,
     "SOFTMAX": _softmax,

@@ -12,6 +12,7 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from mdiff.graph import Tensor
+from mdiff.readers.kit.call import MALFORMED
 from mdiff.readers.tflite.accessors import DTYPES, enum_names, litert, member, numbers, text
 from mdiff.readers.tflite.buffers import Buffers
 
@@ -27,6 +28,8 @@ ENUMS = {
 }
 UNREAD = "unread_options"  # stands for what the installed schema cannot tell, such as a field that is newer
 MAX_OPTION_BYTES = 1 << 16  # more is a compiled program, which is compared as weights are
+# The library checks nothing, so other bytes show as any of these. The last also stands for a cycle.
+_NOT_FLEXBUFFERS = (*MALFORMED, struct.error, AssertionError, StopIteration, RuntimeError)
 _CUSTOM_OPTIONS = 14  # an operator's field, by its place in the vtable
 
 
@@ -124,5 +127,5 @@ def _free_form(field: str, data: bytes, prefix: str) -> dict[str, Any]:
 
     try:
         return dict(entries(flexbuffers.GetRoot(data).AsMap, prefix)) if data else {}
-    except Exception:  # the library has no error of its own for bytes that are something else
+    except _NOT_FLEXBUFFERS:
         return {field: describe(data)}

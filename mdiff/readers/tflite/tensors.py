@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Absent, Array, Decoded, Dim, Encoding, Inline, Shape, Tensor, Value, dtypes
+from mdiff.graph import Absent, Array, Decoded, Dim, Encoding, Inline, Shape, Stored, Tensor, Value, dtypes
 from mdiff.readers.kit.files import MAX_EXPANDED_ELEMENTS, MAX_RANK, check_shape
 from mdiff.readers.tflite.accessors import DTYPES, enum_names, litert, member, numbers, text
 from mdiff.readers.tflite.buffers import PARTS, Buffers
@@ -40,6 +40,7 @@ class Slot(NamedTuple):
     quantization: Quantization | None = None
     constant: Tensor | None = None
     blocks: Blocks | None = None
+    wide_range: Quantization | None = None  # of computed 32- or 64-bit integers, which only `QUANTIZE` takes for codes
 
     @property
     def value(self) -> Value:
@@ -76,10 +77,12 @@ def read_slot(subgraph: Any, index: int, buffers: Buffers) -> Slot:
     # The runtime allocates by the sizes; the signature only says which of them may change.
     dynamic = {axis for listed in (sizes, signature) for axis, size in enumerate(listed) if size < 0}
     shape = tuple(None if axis in dynamic else size for axis, size in enumerate(sizes))
+    is_wide = dtype in ("int32", "int64")
     return slot._replace(
         shape=shape if sizes or table.HasRank() else None,
         default_shape=tuple(1 if size < 0 else size for size in sizes),
-        quantization=None if dtype in ("int32", "int64") else slot.quantization,
+        quantization=None if is_wide else slot.quantization,
+        wide_range=slot.quantization if is_wide else None,
     )
 
 
@@ -110,7 +113,7 @@ def _blocks(slot: Slot, scheme: Any, subgraph: Any, buffers: Buffers) -> Blocks 
     ranges: list[Tensor] = []
     for index, dtype in wanted:
         stored = buffers.constant(subgraph.Tensors(index)) if 0 <= index < subgraph.TensorsLength() else None
-        if stored is None or stored.absent or stored.dtype in dtypes.NOT_REAL or stored.size != count:
+        if not isinstance(stored, Stored) or stored.dtype in dtypes.NOT_REAL or stored.size != count:
             return None
         ranges.append(_spread(stored, dtype, shape, block, axis))
     return Blocks(ranges, axis, block[axis])
@@ -126,13 +129,13 @@ def _block_shape(details: Any, shape: Shape) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 
-def _spread(stored: Tensor, dtype: str, shape: Shape, block: Shape, axis: int) -> Tensor:
+def _spread(stored: Stored, dtype: str, shape: Shape, block: Shape, axis: int) -> Tensor:
     """The vocabulary has blocks along one axis, so along the others each value gets its own copy of the range."""
 
     def decode() -> Array:
         values = stored.array().reshape(_grid(shape, block))
         if dtype in dtypes.INTEGERS and (values != values.clip(*dtypes.integer_range(dtype))).any():
-            raise MdiffError(f"a zero point of blockwise weights lies outside the range of {dtype}")
+            raise MdiffError(f"{stored.path}: a zero point of blockwise weights lies outside the range of {dtype}")
         for along, (size, width) in enumerate(zip(shape, block)):
             values = values.take(np.arange(size) // width, along) if width > 1 and along != axis else values
         return values.astype(dtypes.holder(dtype))
