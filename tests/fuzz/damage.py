@@ -123,11 +123,8 @@ def tflite_model(data, chance):
                     buffer.data = np.frombuffer(changed.tobytes(), np.uint8)
             case 2 if options and (numbers := [k for k, v in vars(options).items() if isinstance(v, int | float)]):
                 key = chance.choice(numbers)
-                setattr(
-                    options,
-                    key,
-                    chance.choice({float: REALS, int: [0, 1, 3, 99], bool: [0, 1]}[type(vars(options)[key])]),
-                )
+                choices = {float: REALS, int: [0, 1, 3, 99], bool: [False, True]}[type(vars(options)[key])]
+                setattr(options, key, chance.choice(choices))
             case 3 if len(operator.inputs):
                 operator.inputs = list(operator.inputs)
                 at = chance.randrange(len(operator.inputs))

@@ -1,67 +1,122 @@
 """The sound models that the fuzzers start from, and the edits that suit each kind."""
 
+import json
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from shutil import make_archive
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from onnx import helper, numpy_helper, parser
 
 from tests import FIXTURES
-from tests.coreml.support import SPECIFICATION, WEIGHTS, weight_file
+from tests.coreml import cases, test_compressed, test_fields, test_networks
+from tests.coreml.support import SPECIFICATION, WEIGHTS, convert, ct, program, weight_file
+from tests.coreml.test_ops import NOT_IN_NETWORKS
 from tests.coreml.test_text import CHOICES, RANGE, VERSION_1_0, VERSION_1_3
 from tests.dlc import dumps
 from tests.engine.random_graphs import random_model
 from tests.executorch import fuzzing as executorch
+from tests.executorch.programs import FOLDER as PROGRAMS
 from tests.fuzz import corruption, damage
 from tests.onnx import test_graphs, test_opsets, test_runtime_ops
 from tests.onnx.models import floats, model_of
 from tests.openvino import fuzzing as openvino
 from tests.pt2 import fuzzing as pt2
+from tests.tflite import test_fields as tflite_fields
+from tests.tflite import test_metadata, test_models, test_stablehlo, test_variables
 from tests.tflite import test_ops as tflite_ops
 
 
 class Family(NamedTuple):
     corrupt: Callable  # for the readers
     damage: Callable  # for the whole program
-    models: list[bytes]
-    weights: bytes = b""  # the weight.bin that lies beside each
-    weights_at: str = "weights/weight.bin"  # where; "{}" is the model's name
-    corrupt_weights: Callable = corruption.weight_records
+    models: list[tuple[bytes, bytes]]  # each with the side file that lies beside it
+    side_file: str = "weights/weight.bin"  # where; "{}" is the model's name
+    corrupt_side_file: Callable = corruption.weight_records
 
 
-@cache
-def families():
+def _alone(damage, models, corrupt=corruption.any_bytes):
+    return Family(corrupt, damage, [(model, b"") for model in models])
+
+
+def _mil_text():
     flexible = (VERSION_1_3.replace(" x) {", f" x) {note} {{") for note in (RANGE, CHOICES))
-    programs = [text.encode() for text in (VERSION_1_0, VERSION_1_3, *flexible)]
+    programs = [(text.encode(), weight_file(floats(4, 3))) for text in (VERSION_1_0, VERSION_1_3, *flexible)]
+    return Family(corruption.tokens, damage.text_model, programs)
+
+
+def _compiled():
+    ports = {"inputSchema": [{"name": "x", "colorspace": "RGB"}], "outputSchema": [{"name": "y"}]}
+    described = {"author": "a", "userDefinedMetadata": {"k": "v"}, "functions": [{"name": "main", **ports}], **ports}
+    models = [(VERSION_1_3.encode(), json.dumps([described | {"defaultFunctionName": "main"}]).encode())]
+    return Family(corruption.tokens, damage.text_model, models, "metadata.json", corruption.tokens)
+
+
+def _dlc():
     tables = [write(dumps.ROWS).encode() for write in (dumps.as_csv, dumps.as_table)]
-    drawn = [random_model(seed).SerializeToString() for seed in range(40)]
-    return {
-        "onnx ops": Family(corruption.any_bytes, damage.onnx_model, _onnx_ops()),
-        "random onnx": Family(corruption.any_bytes, damage.onnx_model, drawn),
-        "onnx": Family(corruption.any_bytes, damage.onnx_model, _stored("*/*.onnx")),
-        "tflite ops": Family(corruption.any_bytes, damage.tflite_model, _tflite_ops()),
-        "tflite": Family(corruption.any_bytes, damage.tflite_model, _stored("*/float32.tflite")),
-        "neural network": Family(corruption.any_bytes, damage.coreml_model, _stored("*/*.mlmodel")),
-        "int8 package": _package("resnet/int8.mlpackage"),
-        "fp16 package": _package("unet/fp16.mlpackage"),
-        "mil text": Family(corruption.tokens, damage.text_model, programs, weight_file(floats(4, 3))),
-        "dlc dump": Family(corruption.tokens, damage.text_model, tables),
-        "openvino ops": Family(corruption.tokens, openvino.damaged, *openvino.sound(), "{}.bin", corruption.any_bytes),
-        "executorch": Family(corruption.any_bytes, executorch.damaged, executorch.sound()),
-        "pt2": Family(pt2.corrupt, pt2.damaged, pt2.sound()),
-        "lineage": Family(corruption.any_bytes, damage.lineage_report, _stored("*/lineage.json")),
-    }
+    return _alone(damage.text_model, tables, corruption.tokens)
+
+
+def _openvino():
+    models, weights = openvino.sound()
+    return Family(corruption.tokens, openvino.damaged, [(it, weights) for it in models], "{}.bin", corruption.any_bytes)
+
+
+def _executorch_data():
+    paths = sorted(PROGRAMS.glob("*.ptd"))
+    models = [(path.with_suffix(".pte").read_bytes(), path.read_bytes()) for path in paths]
+    return Family(corruption.any_bytes, executorch.damaged, models, "{}.ptd", corruption.any_bytes)
 
 
 def _stored(pattern):
     return [path.read_bytes() for path in sorted(FIXTURES.glob(pattern))]
 
 
-def _package(name):
-    specification, weights = ((FIXTURES / name / part).read_bytes() for part in (SPECIFICATION, WEIGHTS))
-    return Family(corruption.any_bytes, damage.coreml_model, [specification], weights)
+def _made(make, *arguments):
+    """What `make` saves in the folder that it is given last: a file, or a package's two."""
+    with TemporaryDirectory() as folder:
+        return _parts(path) if (path := make(*arguments, Path(folder))).is_dir() else (path.read_bytes(), b"")
+
+
+def _parts(package):
+    weights = (package / WEIGHTS).read_bytes() if (package / WEIGHTS).exists() else b""
+    return (package / SPECIFICATION).read_bytes(), weights if corruption.RECORD_MARKER in weights else b""
+
+
+def _coreml(models):
+    return Family(corruption.any_bytes, damage.coreml_model, list(models))
+
+
+def _network(case, folder):
+    return convert(program(case.build, case.inputs, ct.target.iOS15), folder, "neuralnetwork")
+
+
+def _compressed():
+    def package(weight, target, folder):
+        return test_compressed.with_weight(weight, target, folder)[0]
+
+    tables = (test_compressed.OLD, ct.target.iOS16), (test_compressed.NEW, ct.target.iOS18)
+    return [_made(package, weight, target) for table, target in tables for weight in table.values()]
+
+
+def _pipelines():
+    first, last = test_networks.dense(floats(5, 2)).spec, test_networks.regressor([1] * 5)
+    specs = test_networks.pipeline(first, test_networks.pipeline(last)), test_fields.network()
+    return [spec.SerializeToString() for spec in (*specs, test_networks.small_cnn().spec)]
+
+
+def _zipped(folder):
+    return Path(make_archive(folder / "model", "zip", FIXTURES / "unet", "fp16.mlpackage"))
+
+
+def _tflite_structures():
+    whole = tflite_fields.Flatbuffer()
+    whole.table = tflite_fields.whole()
+    models = whole, test_variables.accumulator(1), test_stablehlo.cases("NEG", "SIN"), test_stablehlo.attention()
+    makers = (partial(maker, name="model") for maker in (test_metadata.classifier, test_models.detector))
+    return [_made(make)[0] for make in (*(model.save for model in models), *makers)]
 
 
 def _onnx_ops():
@@ -81,3 +136,35 @@ def _tflite_ops():
 
     with TemporaryDirectory() as folder:
         return [saved(*case.values) for case in tflite_ops.CASES]
+
+
+# Each is made when it is first asked for, since converting takes seconds.
+FAMILIES = {
+    "onnx ops": lambda: _alone(damage.onnx_model, _onnx_ops()),
+    "random onnx": lambda: _alone(damage.onnx_model, [random_model(seed).SerializeToString() for seed in range(40)]),
+    "onnx": lambda: _alone(damage.onnx_model, _stored("*/*.onnx")),
+    "tflite ops": lambda: _alone(damage.tflite_model, _tflite_ops()),
+    "tflite structures": lambda: _alone(damage.tflite_model, _tflite_structures()),
+    "tflite": lambda: _alone(damage.tflite_model, _stored("*/float32.tflite")),
+    "program ops": lambda: _coreml(_made(convert, program(it.build, it.inputs)) for it in cases.CASES.values()),
+    "network ops": lambda: _coreml(_made(_network, cases.CASES[it]) for it in cases.CASES if it not in NOT_IN_NETWORKS),
+    "compressed weights": lambda: _coreml(_compressed()),
+    "pipelines": lambda: _alone(damage.coreml_model, _pipelines()),
+    "neural network": lambda: _alone(damage.coreml_model, _stored("*/*.mlmodel")),
+    "int8 package": lambda: _coreml([_parts(FIXTURES / "resnet/int8.mlpackage")]),
+    "fp16 package": lambda: _coreml([_parts(FIXTURES / "unet/fp16.mlpackage")]),
+    "zipped package": lambda: _alone(corruption.any_bytes, [_made(_zipped)[0]]),
+    "mil text": _mil_text,
+    "compiled program": _compiled,
+    "dlc dump": _dlc,
+    "openvino ops": _openvino,
+    "executorch": lambda: _alone(executorch.damaged, executorch.sound()),
+    "executorch data": _executorch_data,
+    "pt2": lambda: _alone(pt2.damaged, pt2.sound(), pt2.corrupt),
+    "lineage": lambda: _alone(damage.lineage_report, _stored("*/lineage.json")),
+}
+
+
+@cache
+def family_called(name):
+    return FAMILIES[name]()

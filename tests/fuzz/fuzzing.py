@@ -19,12 +19,12 @@ from mdiff.reports import markdown, plain, report, summary
 from mdiff.reports.export import export
 from mdiff.request import Request
 from mdiff.tui.state.weights import profile
-from tests.fuzz.families import families
+from tests.fuzz.families import FAMILIES, family_called
 
 
 def fuzz(trial, seeds, names=()):
     """How often each outcome came up, among the named families or all."""
-    among, outcomes = [families()[name] for name in names or families()], Counter()
+    among, outcomes = [family_called(name) for name in names or FAMILIES], Counter()
     for seed in seeds:
         chance = random.Random(seed)
         with TemporaryDirectory() as folder:
@@ -37,13 +37,13 @@ def fuzz(trial, seeds, names=()):
 
 
 def reading(family, chance, folder):
-    """A corrupt file opens or is refused; corrupt weights on disk never keep a model from opening."""
-    model, weights = chance.choice(family.models), family.weights
+    """A corrupt file opens or is refused; a corrupt side file never keeps a model from opening."""
+    model, weights = chance.choice(family.models)
     if in_weights := weights and chance.random() < 0.25:
-        weights = family.corrupt_weights(weights, chance)
+        weights = family.corrupt_side_file(weights, chance)
     else:
         model = _edited(model, family.corrupt if chance.random() < 0.75 else family.damage, chance)
-    (path,) = _saved(folder, family.weights_at, weights, damaged=model)
+    (path,) = _saved(folder, family.side_file, weights, damaged=model)
     try:
         for tensor in (tensor for graph in graphs_of(read(path)) for tensor in graph.constants.values()):
             if not tensor.absent:
@@ -57,9 +57,9 @@ def reading(family, chance, folder):
 
 def comparing(family, chance, folder):
     """A damaged model that opens equals itself, and can be set against the sound one either way round."""
-    model = chance.choice(family.models)
+    model, weights = chance.choice(family.models)
     edited = _edited(model, family.damage, chance)
-    sound, damaged = _saved(folder, family.weights_at, family.weights, sound=model, damaged=edited)
+    sound, damaged = _saved(folder, family.side_file, weights, sound=model, damaged=edited)
     try:
         reported(damaged)
         assert not reported(damaged, damaged).differs, "it differs from itself"
@@ -85,10 +85,10 @@ def _edited(model, edit, chance):
         return edit(model, chance)
 
 
-def _saved(folder, weights_at, weights, **models):
+def _saved(folder, side_file, weights, **models):
     (folder / "weights").mkdir()
     for name, data in models.items():
-        (folder / weights_at.format(name)).write_bytes(weights)
+        (folder / side_file.format(name)).write_bytes(weights)
         (folder / name).write_bytes(data)
     return [folder / name for name in models]
 
