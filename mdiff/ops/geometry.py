@@ -111,8 +111,11 @@ def scales(call: Call[Typed]) -> dict[int, tuple[float, int]]:
     if sizes := call.ints(3):
         found = {axis: (size / shape[axis], size) for axis, size in zip(axes, sizes)}
     else:
-        with np.errstate(over="ignore"):  # in single precision, as runtimes work it out
-            found = {axis: (float(scale), int(scale * shape[axis])) for axis, scale in zip(axes, call.array(2))}
+        with np.errstate(all="ignore"):  # in single precision, as runtimes work it out
+            scaled = {axis: (float(scale), scale * shape[axis]) for axis, scale in zip(axes, call.array(2))}
+        if not all(np.isfinite(size) for _, size in scaled.values()):
+            raise Unknown
+        found = {axis: (scale, int(size)) for axis, (scale, size) in scaled.items()}
     return {axis: found[axis] for axis in sorted(found) if found[axis][0] != 1}
 
 

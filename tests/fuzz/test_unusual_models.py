@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import parser
 from onnx.helper import make_node
 
 from mdiff.results.diff import Impact
@@ -45,6 +46,10 @@ ODD = {
     "no channels": then_relu("MatMul", "x", "w", constants={"w": floats(4, 0)}),
     "a negative size": then_relu("Pad", "x", "p", constants={"p": [0, 0, -9, 0, 0, 0, 0, 0]}),
     "a scale that is no number": quantised(np.nan),
+    "a complex zero point": then_relu("DequantizeLinear", "x", "s", "z", constants={"s": floats(1), "z": np.array(1j)}),
+    "an infinite size": then_relu("Resize", "x", "", "s", constants={"s": np.float32([1, 1, np.inf, 2])}),
+    "a norm of a vector": then_relu("InstanceNormalization", "w", "w", "w", constants={"w": floats(3)}),
+    "a softmax of nothing": then_relu("Softmax"),
     "more parts than results": then_relu("Split", "w", constants={"w": floats(6)}, num_outputs=3),
 }
 
@@ -61,3 +66,39 @@ def test_a_setting_that_only_changes_rounding_is_a_change_of_precision():
     norms = (then_relu("LayerNormalization", "x", "w", constants={"w": np.ones(4, "f")}, stash_type=n) for n in (1, 16))
     changes = [(change.field, change.impact) for row in reported(*norms).rows for change in row.changes]
     assert changes == [("stash_type", Impact.PRECISION)]
+
+
+def parsed(graph):
+    return parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21, "local" : 1]> g {graph}').SerializeToString()
+
+
+PAIRS = {
+    "a norm of unknown shape": (
+        "(float[2,3] x) => (float y) <float[3] w = {{1,2,3}}> {{ h = local.Op(x) y = LayerNormalization{}(h, w) }}",
+        ("", "<epsilon=0.5>"),
+    ),
+    "a norm without spatial axes": (
+        "(float[3] x) => (float[3] y) <float[3] w = {{1,2,3}}> {{ y = InstanceNormalization{}(x, w, w) }}",
+        ("", "<epsilon=0.5>"),
+    ),
+    "codes of no type": (
+        "(undefined[3] x) => (float[3] y) <float s = {{{}}}> {{ h = DequantizeLinear(x, s) y = Sin(h) }}",
+        (1, 2),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_a_difference_in_an_odd_model_is_reported(name):
+    graph, settings = PAIRS[name]
+    assert reported(*(parsed(graph.format(setting)) for setting in settings)).differs
+
+
+def test_two_bodies_that_read_one_tensor_are_tried_together():
+    def loop(result, start, op):
+        body = f"b (int64 i, bool c, float[3] v) => (bool d, float[3] w) {{ d = Identity(c) w = {op}(v, outer) }}"
+        return f'{result} = Loop(trips, "", {start}) <body = {body}>'
+
+    signature = "(float[3] x) => (float[3] y) <int64 trips = {1}>"
+    looped = parsed(f"{signature} {{ outer = Sin(x) {loop('h', 'x', 'Add')} {loop('y', 'h', 'Mul')} }}")
+    assert reported(looped, parsed(f"{signature} {{ outer = Sin(x) h = Add(x, outer) y = Div(h, outer) }}")).differs

@@ -15,6 +15,7 @@ from mdiff.graph import Array, Graph, Inline, Node, Op, Shape, Tensor, Unknown, 
 from mdiff.graph.builder import MADE_UP
 from mdiff.ops import kinds
 from mdiff.ops.call import known
+from mdiff.ops.signatures import is_well_formed
 
 BLOCKING = -1000  # a score that is lowered by this much no longer counts
 MOST_SCORES = 1 << 16  # that are all looked at; of more, those of two heads
@@ -78,6 +79,8 @@ def widest(pattern: Pattern, others: Iterable[Pattern | None]) -> Pattern:
 def attentions(wiring: Wiring) -> Iterator[Attention]:
     """Raises `Unknown` if more than masks and scales lie between a product and its Softmax."""
     for op in wiring.nodes:
+        if op.kind in ("Attention", "Softmax") and not is_well_formed(op):
+            raise Unknown
         if op.kind == "Attention":
             if any(op.inputs[6:]) or any(op.outputs[3:]):
                 raise Unknown

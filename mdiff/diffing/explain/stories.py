@@ -11,6 +11,7 @@ from mdiff.diffing.judge.hazards import WIDEST_RECALIBRATION, saturated_codes
 from mdiff.diffing.judge.scalars import WHERE, show
 from mdiff.diffing.normalise.ranges import limits_of
 from mdiff.diffing.normalise.steps import Step, producers
+from mdiff.graph import UNKNOWN_SHAPE
 from mdiff.ops.ranges import ANY
 from mdiff.results.diff import Row, Symptom
 from mdiff.text import counted
@@ -43,7 +44,7 @@ def _training_mode(flagged: Flagged) -> Told:
 
 def _takes_own_statistics(step: Step) -> bool:
     """For each channel."""
-    if step.kind == "Norm":
+    if step.kind == "Norm" and step.shape is not UNKNOWN_SHAPE:
         return step.axes in (tuple(range(2, len(step.shape))), (0, *range(2, len(step.shape))))
     return step.kind == "BatchNormalization" and bool(step.attrs.get("training_mode"))
 

@@ -1,6 +1,6 @@
 """The constant operands of a pair of steps, each brought into one orientation and compared."""
 
-from math import isfinite, isnan
+from math import isnan
 
 from mdiff.diffing.judge.claims import SAME, ChannelGain, Gain, Kind, Observations, Relation
 from mdiff.diffing.judge.collect import channels, gains
@@ -154,7 +154,7 @@ class Constants:
 
     def _record(self, pair: WeightPair, found: WeightComparison, scale: float = 1) -> None:
         self.seen.add(found.kind, *found.changes)
-        if scale != 1 and pair.a and found.read and isfinite(scale):
+        if scale != 1 and pair.a and found.read and abs(scale) <= FLOATS["float32"][2]:
             pair = pair._replace(a=lazy.times(pair.a, lazy.constant(scale)))
         if (
             (tensor := pair.a or pair.b)

@@ -73,6 +73,7 @@ class _Writer:
         self._clips, self._may_read = clips, may_read
         self._names: dict[Operand, str] = {}
         self._results: dict[Call[Operand], Sequence[str]] = {}
+        self._captured: set[str] = set()
 
     def add_source(self, edge: Edge, shape: Shape, dtype: str) -> None:
         name = f"{MADE_UP}source{len(self.graph.inputs)}"
@@ -126,7 +127,10 @@ class _Writer:
             attrs = {key: value for key, value in call.attrs.items() if key != "guard"}
             captured = Op(call.kind, (), (), attrs).captured  # bodies read these by name, and they come last
             for name in reversed(captured):
-                self._add(Op("Identity", [inputs.pop()], [name], {}))
+                source = inputs.pop()
+                if name not in self._captured:
+                    self._captured.add(name)
+                    self._add(Op("Identity", [source], [name], {}))
             self._results[call] = [f"{MADE_UP}t{len(self.graph.nodes)}.{i}" for i in range(len(call.shapes))]
             self._add(Op("Identity" if call.kind == "Output" else call.kind, inputs, self._results[call], attrs))
             self.computed += sum(map(size_of, call.shapes))

@@ -78,7 +78,8 @@ def _norm(e: Emitter, call: Traced) -> Sequence[Operand]:
     _single(call)
     x, scale, bias = call[0], call.get(1), call.get(2)
     if call.kind == "InstanceNormalization":
-        axes = tuple(range(2, len(call.shape_of(0))))
+        if not (axes := tuple(range(2, len(call.shape_of(0))))):
+            raise Unknown
         scale, bias = (e.reshape(call[i], (call.shape_of(0)[1], *[1] * len(axes))) for i in (1, 2))
     else:
         [first] = _axes(call, [call.attrs["axis"]])

@@ -11,7 +11,7 @@ from mdiff.diffing.normalise.steps import Edge, Operand, RunTimeEncoding, RunTim
 from mdiff.graph import Encoding, Tensor, Unknown
 from mdiff.graph.blocks import PerBlock
 from mdiff.graph.derived import Derived
-from mdiff.graph.dtypes import FLOATS, INTEGERS
+from mdiff.graph.dtypes import FLOATS, INTEGERS, NOT_REAL
 from mdiff.graph.shapes import narrowed
 from mdiff.numerics import lazy
 from mdiff.ops.layout import scattered
@@ -63,6 +63,8 @@ def _marked(e: Emitter, edge: Operand, kind: str, encoding: Encoding | None, cod
 
 
 def _encoding(call: Traced, dtype: str) -> Encoding:
+    if dtype not in {*INTEGERS, *FLOATS} or any(operand and operand.dtype in NOT_REAL for operand in call.operands):
+        raise Unknown
     if not np.isfinite(scale := float(call.number(1))):
         raise Unknown
     return Encoding(dtype, scale, int(call.number(2)) if call.get(2) else 0)
