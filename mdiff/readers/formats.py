@@ -70,11 +70,10 @@ FORMATS = (
 
 TITLES = f"{', '.join(format.title for format in FORMATS[:-1])} and {FORMATS[-1].title}"
 
-_WEB_PAGE = (
-    "a web page, not the model; download the file by its raw link (on Hugging Face, /resolve/ instead of /blob/)"
-)
+_WEB_PAGE = "a web page, not the model; download the file by its raw link (on Hugging Face, /resolve/ for /blob/)"
 _WEIGHTS_ONLY = "{} weights, which hold no graph; export the model to ONNX and pass that"
 
+NO_MODEL_IN_FOLDER = "a folder, but no .mlpackage, and it holds neither a model.mil nor an openvino_model.xml"
 BINARY_DLC = Refusal(
     "a binary DLC; run `qairt-dlc-info -i model.dlc -s model.csv` and pass the CSV",
     magic=rb"\xd5\x0a|.{4}NET[DP]",
@@ -101,6 +100,10 @@ _OTHERS = (
     ),
     BINARY_DLC,
     Refusal("ExecuTorch weights, which hold no graph; pass the .pte file that uses them", magic=rb".{4}FT01"),
+    Refusal(
+        "ONNX as text or JSON; load it with `onnx.load`, save it under a name that ends in .onnx, and pass that",
+        text=r'\A\s*[<{]?\s*"?ir_?[vV]ersion"?\s*:',
+    ),
     Refusal(_WEIGHTS_ONLY.format("GGUF"), magic=rb"GGUF"),
     Refusal(_WEIGHTS_ONLY.format("safetensors"), magic=rb'.{4}\0{4}\{"'),
     Refusal("a Keras HDF5 file; convert it to TFLite or ONNX and pass that", magic=rb"\x89HDF"),

@@ -85,7 +85,8 @@ def read(path: Path) -> Model:
     model.lineage = Lineage(records, events, _key)
     if (version := report.get("schema_version", SCHEMA_VERSION)) != SCHEMA_VERSION:
         model.unread.append(f"the report has schema version {version} and was read as version {SCHEMA_VERSION}")
-    if (total := _field(report, "summary", dict, {}).get("total_onnx_node_outputs", len(records))) != len(records):
+    total = _field(_field(report, "summary", dict, {}), "total_onnx_node_outputs", int, len(records))
+    if total != len(records):
         model.unread.append(f"the report announces {total} records and holds {len(records)}")
     return model
 

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from mdiff.errors import MdiffError
-from mdiff.readers.formats import BINARY_DLC, KNOWN, TITLES, Format, Refusal, Signs
+from mdiff.readers.formats import BINARY_DLC, KNOWN, NO_MODEL_IN_FOLDER, TITLES, Format, Refusal, Signs
 from mdiff.textfile import decode_text
 
 _HEAD_BYTES = 1 << 18
@@ -32,7 +32,7 @@ def _first(fits: Callable[[Signs], object]) -> Format | Refusal | None:
 def _in_folder(path: Path) -> Format | Refusal:
     names = "\n".join(entry.name for entry in path.iterdir())
     found = _first(lambda signs: signs.folder and re.search(signs.folder, names, re.MULTILINE))
-    return found or Refusal("a folder, but neither an .mlpackage nor an .mlmodelc with a model.mil in it")
+    return found or Refusal(NO_MODEL_IN_FOLDER)
 
 
 def _in_file(path: Path) -> Format | Refusal:

@@ -30,10 +30,13 @@ def read_reviewed(path: Path) -> list[Reviewed]:
     try:
         document = json.loads(read_text(path))
         if (version := document["schema_version"]) != SCHEMA_VERSION:
-            raise MdiffError(f"{path}: this mdiff reads exports of version {SCHEMA_VERSION}, not {version}")
+            raise MdiffError(f"{path}: this mdiff reads exports of version {SCHEMA_VERSION}, not {version!r}")
         return [_reviewed(document, comparison) for comparison in document["comparisons"]]
     except OSError as error:
         raise MdiffError(f"{path}: {error.strerror}") from error
+    except json.JSONDecodeError as error:
+        cause = f"line {error.lineno} is not JSON: {error.msg}"
+        raise MdiffError(f"{path}: not an mdiff export ({cause}); --accept takes what --json wrote") from error
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise MdiffError(f"{path}: not an mdiff export; --accept takes what --json or the browser wrote") from error
 

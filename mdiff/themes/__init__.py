@@ -10,6 +10,8 @@ from rich.style import Style
 from textual.color import Color
 from textual.theme import BUILTIN_THEMES, Theme
 
+from mdiff.textfile import decode_text
+
 STYLESHEET = Path(__file__).with_name("browser.tcss")
 DEFAULT = "dark"
 WITHOUT_COLOR = "terminal"
@@ -99,8 +101,8 @@ def names() -> list[str]:
 
 
 def remembered() -> str:
-    with suppress(OSError, ValueError):
-        if (name := _memory().read_text("utf-8").strip()) in names():
+    with suppress(OSError):
+        if (name := decode_text(_memory().read_bytes()).strip()) in names():
             return name
     return DEFAULT
 

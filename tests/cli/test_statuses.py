@@ -66,7 +66,7 @@ def test_a_filter_narrows_the_status(mdiff):
         ("a.onnx fault.onnx --json - --print", "standard output"),
         ("a.onnx fault.onnx --json nowhere/out.json", "nowhere/out.json: cannot write"),
         ("a.onnx fault.onnx --accept missing.json", "missing.json"),
-        ("a.onnx fault.onnx --accept a.onnx", "not an mdiff export"),
+        ("a.onnx fault.onnx --accept a.onnx", "not an mdiff export (line 1 is not JSON"),
         ("a.onnx fault.onnx --lineage a.onnx", "TFLite"),
         ("a.onnx --ort most", "'most' is not one of"),
         ("a.onnx --ort basic --provider npu9", "CPUExecutionProvider"),

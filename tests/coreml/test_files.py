@@ -122,7 +122,7 @@ def test_an_espresso_model_says_what_to_pass_instead(tmp_path):
 
 
 def test_any_other_folder_is_refused(tmp_path):
-    with pytest.raises(MdiffError, match=r"neither an \.mlpackage nor an \.mlmodelc"):
+    with pytest.raises(MdiffError, match=r"a folder, but no \.mlpackage"):
         read(tmp_path)
 
 

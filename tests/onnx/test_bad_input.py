@@ -59,6 +59,7 @@ REFUSED = {
     "a web page": [b"\n<!DOCTYPE html>\n<html>program(1.0)", "<html>".encode("utf-16")],
     "qairt-dlc-info -i model.dlc -s model.csv": [zipped("dlc.metadata", "model", "model.params"), b"\xd5\x0a\x02\x00"],
     "PyTorch checkpoint": [zipped("archive/data.pkl"), b"\x80\x02\x8a\x0al\xfc\x9cF"],
+    "ONNX as text or JSON": [b"<\n   ir_version: 8,\n", b"ir_version: 8\ngraph {", b'{\n  "irVersion": "8",'],
     "hold no graph": [b"GGUF\3\0\0\0", b'\x40\0\0\0\0\0\0\0{"w":{}}'],
     "unpack it": [gzip.compress(SOURCE), zipped("model.onnx")],
     "pass the models that": [

@@ -151,3 +151,10 @@ async def test_without_color_signs_and_styles_remain(monkeypatch):
         assert all(color.is_default for style in styles if style for color in (style.color, style.bgcolor) if color)
         assert any(style.reverse for style in styles if style)
         assert "! layers.2/norm" in user.on
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_theme_file_may_come_from_windows(encoding):
+    themes.remember("dark")
+    themes._memory().write_text("light\r\n", encoding)
+    assert themes.remembered() == "light"

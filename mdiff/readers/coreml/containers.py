@@ -12,6 +12,7 @@ from mdiff import textfile
 from mdiff.errors import MdiffError
 from mdiff.readers.coreml.call import MALFORMED
 from mdiff.readers.coreml.mil.blobs import Folder, inside
+from mdiff.readers.formats import NO_MODEL_IN_FOLDER
 from mdiff.readers.kit import zips
 
 ESPRESSO = "a compiled neural network (espresso), which mdiff does not read; pass the .mlmodel it was compiled from"
@@ -56,7 +57,7 @@ def _in_folder(folder: Folder) -> Folder:
         raise MdiffError(ESPRESSO)
     if (folder / "model0").is_dir():
         raise MdiffError("a compiled pipeline; pass the model it was compiled from, or one stage's folder, as model0")
-    raise MdiffError("a folder, but neither an .mlpackage nor an .mlmodelc with a model.mil in it")
+    raise MdiffError(NO_MODEL_IN_FOLDER)
 
 
 def _in_zip(archive: zipfile.ZipFile) -> Folder:
