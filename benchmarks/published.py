@@ -1,4 +1,4 @@
-"""Download Kokoro and BERT-base, and convert BERT as its users do. Needs torch, transformers and coremltools.
+"""Download Kokoro, SmolLM2 and BERT-base, and convert BERT. Needs torch, transformers and coremltools.
 
 python benchmarks/published.py FOLDER
 """
@@ -15,6 +15,13 @@ from transformers import BertModel
 
 BERT = "google-bert/bert-base-uncased"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DOWNLOADS = {
+    "kokoro.onnx": (KOKORO, "onnx/model.onnx"),
+    "kokoro-int8.onnx": (KOKORO, "onnx/model_quantized.onnx"),
+    "smol.onnx": (SMOL, "onnx/model.onnx"),
+    "smol-q4f16.onnx": (SMOL, "onnx/model_q4f16.onnx"),
+}
 TOKENS = 128
 
 
@@ -38,13 +45,9 @@ def save_bert(folder: Path) -> None:
     package.save(str(folder / "bert-fp16.mlpackage"))
 
 
-def save_kokoro(folder: Path) -> None:
-    for published, name in (("model", "kokoro"), ("model_quantized", "kokoro-int8")):
-        shutil.copyfile(hf_hub_download(KOKORO, f"onnx/{published}.onnx"), folder / f"{name}.onnx")
-
-
 if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir(parents=True, exist_ok=True)
-    save_kokoro(target)
+    for name, published in DOWNLOADS.items():
+        shutil.copyfile(hf_hub_download(*published), target / name)
     save_bert(target)
