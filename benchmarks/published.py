@@ -1,27 +1,21 @@
-"""Download Kokoro, SmolLM2 and BERT-base, and convert BERT. Needs torch, transformers and coremltools.
+"""Download pretrained models, and convert them as their users do. docs/measurements.md says what this needs.
 
-python benchmarks/published.py FOLDER
+python benchmarks/published.py FOLDER [kokoro] [bert] [smol] [pytorch]
 """
 
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
-import coremltools as ct
+import onnx
 import torch
 from huggingface_hub import hf_hub_download
-from onnxruntime.quantization import quantize_dynamic
-from transformers import BertModel
+from inputs import chains, compression
 
 BERT = "google-bert/bert-base-uncased"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DOWNLOADS = {
-    "kokoro.onnx": (KOKORO, "onnx/model.onnx"),
-    "kokoro-int8.onnx": (KOKORO, "onnx/model_quantized.onnx"),
-    "smol.onnx": (SMOL, "onnx/model.onnx"),
-    "smol-q4f16.onnx": (SMOL, "onnx/model_q4f16.onnx"),
-}
 TOKENS = 128
 
 
@@ -29,6 +23,8 @@ class Encoder(torch.nn.Module):
     """Token ids in, hidden states out."""
 
     def __init__(self) -> None:
+        from transformers import BertModel
+
         super().__init__()
         self.bert = BertModel.from_pretrained(BERT, attn_implementation="eager")
 
@@ -36,7 +32,35 @@ class Encoder(torch.nn.Module):
         return self.bert.encoder(self.bert.embeddings(ids))[0]
 
 
+class Layer(torch.nn.Module):
+    """One of a chain, with its weight in bfloat16, or as PT2E leaves codes."""
+
+    def __init__(self, weight: compression.Array, storage: str) -> None:
+        super().__init__()
+        self.storage = storage
+        codes, scales = compression.linear(weight, *((4, 32) if storage == "int4_blocks" else (8,)))
+        self.register_buffer("weight", torch.tensor(weight).bfloat16() if storage == "bf16" else torch.tensor(codes))
+        self.register_buffer("scales", torch.tensor(scales).squeeze(1))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        ops, coded = torch.ops.quantized_decomposed, (self.weight, self.scales, None)
+        weight = {
+            "bf16": self.weight.float,
+            "int8": lambda: ops.dequantize_per_channel(*coded, 0, -127, 127, torch.int8),
+            "int4_blocks": lambda: ops.dequantize_per_channel_group(*coded, -7, 7, torch.int8, 32, torch.float32),
+        }[self.storage]()
+        return torch.nn.functional.linear(x, weight).relu()
+
+
+def save_kokoro(folder: Path) -> None:
+    for published, name in (("model", "kokoro"), ("model_quantized", "kokoro-int8")):
+        shutil.copyfile(hf_hub_download(KOKORO, f"onnx/{published}.onnx"), folder / f"{name}.onnx")
+
+
 def save_bert(folder: Path) -> None:
+    import coremltools as ct
+    from onnxruntime.quantization import quantize_dynamic
+
     model, ids = Encoder().eval(), torch.arange(TOKENS, dtype=torch.int32)[None]
     torch.onnx.export(model, (ids,), folder / "bert.onnx", input_names=["ids"], output_names=["states"], dynamo=False)
     quantize_dynamic(folder / "bert.onnx", folder / "bert-int8.onnx")
@@ -45,9 +69,36 @@ def save_bert(folder: Path) -> None:
     package.save(str(folder / "bert-fp16.mlpackage"))
 
 
+def save_smol(folder: Path) -> None:
+    """With its cache. In the q4f16 form, products have weights of four bits, and all else is in half precision."""
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+    from optimum.exporters.onnx import main_export
+
+    with tempfile.TemporaryDirectory() as exported:
+        main_export(SMOL, exported, task="text-generation-with-past", do_validation=False)
+        shutil.move(Path(exported) / "model.onnx", folder / "smol.onnx")
+    quantiser = MatMulNBitsQuantizer(onnx.load(folder / "smol.onnx"), block_size=32, is_symmetric=True)
+    quantiser.process()
+    half = convert_float_to_float16(quantiser.model.model, keep_io_types=True)
+    OnnxModel.graph_topological_sort(half.graph)
+    onnx.save(half, folder / "smol-q4f16.onnx")
+
+
+def save_programs(folder: Path) -> None:
+    import torch.ao.quantization.fx._decomposed  # it registers the ops
+
+    for storage in ("bf16", "int8", "int4_blocks"):
+        model = torch.nn.Sequential(*(Layer(weight, storage) for weight in chains.weights("layers")))
+        program = torch.export.export(model, (torch.zeros(chains.ends("layers")[0]),))
+        torch.export.save(program, folder / f"layers-{storage}.pt2")
+
+
+MAKERS = {"kokoro": save_kokoro, "bert": save_bert, "smol": save_smol, "pytorch": save_programs}
+
 if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir(parents=True, exist_ok=True)
-    for name, published in DOWNLOADS.items():
-        shutil.copyfile(hf_hub_download(*published), target / name)
-    save_bert(target)
+    for wanted in sys.argv[2:] or MAKERS:
+        MAKERS[wanted](target)

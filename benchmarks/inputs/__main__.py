@@ -1,18 +1,21 @@
 """Write the named inputs that a folder does not have yet.
 
-python benchmarks/inputs FOLDER deep10k.onnx deep10k-int8.onnx mil10.txt
+python -m benchmarks.inputs FOLDER deep10k.onnx deep10k-int8.onnx mil10.txt
 """
 
 import sys
+from importlib import import_module
 from pathlib import Path
 
-import graphs
-import texts
-from graphs import Style
+from . import graphs, texts
+from .chains import CHAINS
+from .onnx_files import PRODUCTS, Style, Writer
 
 MODELS = {  # the architecture, its count and width, and whether the weights are in a file of their own
     "base": (graphs.transformer, 16, 768, False),
     "huge": (graphs.transformer, 20, 2048, True),
+    "decoder7b": (graphs.decoder, 32, 4096, True),
+    "resnet18": (graphs.resnet, 2, 64, False),
     "deep1k": (graphs.transformer, 40, 8, False),
     "deep10k": (graphs.transformer, 400, 8, False),
     "deep100k": (graphs.transformer, 4000, 8, False),
@@ -34,10 +37,17 @@ TEXTS = {  # the smaller of each is as large as that of a real speech or vision 
 STYLES = {
     "": Style(original=True),
     "edited": Style(faulty=True),
-    "fp16": Style(faulty=True, storage="float16"),
-    "int8": Style(faulty=True, storage="int8"),
+    **{storage: Style(faulty=True, storage=storage) for storage in PRODUCTS},
+    "bf16": Style(original=True, storage="bf16"),
     "weightless": Style(faulty=True, storage="missing"),
     "retrained": Style(seed=1),
+    "tuned": Style(drift=0.05),
+}
+FORMATS = {  # other than ONNX, in which there are only chains
+    ".mlmodel": "coreml_files",
+    ".mlpackage": "coreml_files",
+    ".tflite": "tflite_files",
+    ".xml": "openvino_files",
 }
 
 
@@ -46,9 +56,13 @@ def write(path: Path) -> None:
     if name in TEXTS:
         text, blocks = TEXTS[name]
         text(path, blocks, bool(style))
+    elif path.suffix in FORMATS:
+        import_module(f".{FORMATS[path.suffix]}", __package__).write(path, name, style)
+    elif name in CHAINS:
+        graphs.chain(Writer(path, STYLES[style], False), name)
     else:
         architecture, count, width, external = MODELS[name]
-        architecture(graphs.Writer(path, STYLES[style], external), count, width)
+        architecture(Writer(path, STYLES[style], external), count, width)
 
 
 if __name__ == "__main__":
