@@ -6,6 +6,7 @@ from pathlib import Path
 
 from timing import Command
 
+ROOT = Path(__file__).resolve().parents[1]
 LOAD = "import onnx, sys; models = [onnx.load(path) for path in sys.argv[1:]]"
 READ = """import sys
 block = bytearray(1 << 20)
@@ -41,6 +42,11 @@ def reading(*files: str) -> Command:
 def made(folder: Path, name: str, *styles: str) -> list[str]:
     """The files of an input and of its variants, which inputs/ describes."""
     suffix = ".txt" if name.startswith(("mil", "dlc", "lineage")) else ".onnx"
-    files = [name + suffix, *(f"{name}-{style}{suffix}" for style in styles)]
-    subprocess.run([sys.executable, Path(__file__).with_name("inputs"), folder, *files], check=True)
-    return files
+    return written(folder, name + suffix, *(f"{name}-{style}{suffix}" for style in styles))
+
+
+def written(folder: Path, *files: str) -> list[str]:
+    """The files, once they exist."""
+    if missing := [file for file in files if not (folder / file).exists()]:
+        subprocess.run([sys.executable, "-m", "benchmarks.inputs", folder, *missing], cwd=ROOT, check=True)
+    return list(files)

@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from commands import loading, made, printed, reading
+from commands import ROOT, loading, made, printed, reading
 from table import MOST_GROWTH, Table, bounded
 from timing import race
 
-SMALL = [str(Path(__file__).resolve().parents[1] / "examples" / name) for name in ("clip.onnx", "clip.mlpackage")]
+SMALL = [str(ROOT / "examples" / name) for name in ("clip.onnx", "clip.mlpackage")]
 TWO_FAULTS = "Results differ: 2 behavior"
 
 

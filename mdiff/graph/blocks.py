@@ -1,9 +1,12 @@
 """The scales and zero points of a weight that is quantised in blocks."""
 
+from collections.abc import Callable
+from math import gcd
+
 import numpy as np
 
 from mdiff.graph import slabs
-from mdiff.graph.derived import Derived
+from mdiff.graph.derived import Cached, Derived, Moved
 from mdiff.graph.shapes import Shape, narrowed
 from mdiff.graph.tensor import Array, Cutter, Tensor
 
@@ -37,12 +40,34 @@ class PerBlock(Derived):
         index[self.axis] //= self.block
         return self.source.take(np.asarray(np.ravel_multi_index(index, self.source.shape)))
 
-    def cutter(self, axis: int) -> Cutter | None:
-        if axis == self.axis:
-            return None
-        inner = slabs.cutter(self.source, axis - len(self.shape))
+    def cutter(self, axis: int) -> Cutter:
+        block = self.block if axis == self.axis else 1
+        inner = block_cutter(self.source, axis, block)
 
         def cut(span: slice) -> Tensor:
-            return PerBlock(inner.cut(span), narrowed(self.shape, axis, span), self.axis, self.block)
+            finer = gcd(block, span.start, span.stop) if axis == self.axis else self.block
+            return PerBlock(inner.cut(span), narrowed(self.shape, axis, span), self.axis, finer)
 
         return Cutter(inner.cost, cut)
+
+
+def block_cutter(per_block: Tensor, axis: int, block: int) -> Cutter:
+    """Gives the blocks of a span of values. Where that ends inside one, all are split finer."""
+    inner = slabs.cutter(per_block, axis - len(per_block.shape))
+
+    def cut(span: slice) -> Tensor:
+        first, finer = span.start // block, gcd(block, span.start, span.stop)
+        covering = inner.cut(slice(first, -(-span.stop // block)))
+        if finer == block:
+            return covering
+        chosen = np.arange(span.start, span.stop, finer) // block - first
+        shape = narrowed(covering.shape, axis, slice(0, len(chosen)))
+        return Moved(covering, shape, lambda values: values.take(chosen, axis))
+
+    return Cutter(inner.cost, cut)
+
+
+def unspread(tensor: Tensor) -> tuple[Tensor, Callable[[Array], Array]]:
+    """For work that need be done only once for each block: a value per block, and what repeats it over the block."""
+    inner = tensor.source if isinstance(tensor, Cached) else tensor
+    return (inner.source, inner.spread) if isinstance(inner, PerBlock) else (tensor, np.asarray)

@@ -1,6 +1,7 @@
 """Constants that stand on another one, and read it only when they are read."""
 
 from collections.abc import Callable
+from threading import Lock
 
 from mdiff.graph.shapes import Shape
 from mdiff.graph.tensor import Array, Tensor
@@ -43,20 +44,23 @@ class Moved(Derived):
 
 
 class Cached(Derived):
-    """The same values, read or computed once however often they are asked for."""
+    """The same values, read or computed once however often and by however many threads they are asked for."""
 
-    __slots__ = ("_error_bound", "_values")
+    __slots__ = ("_error_bound", "_lock", "_values")
 
     def __init__(self, source: Tensor) -> None:
         super().__init__(source, source.shape)
         self._values: Array | None = None
         self._error_bound: tuple[Array | None] | None = None
+        self._lock = Lock()
 
     def array(self) -> Array:
-        if self._values is None:
-            self._values = self.source.array()
-        return self._values
+        with self._lock:
+            if self._values is None:
+                self._values = self.source.array()
+            return self._values
 
     def error_bound(self) -> Array | None:
-        self._error_bound = self._error_bound or (self.source.error_bound(),)
-        return self._error_bound[0]
+        with self._lock:
+            self._error_bound = self._error_bound or (self.source.error_bound(),)
+            return self._error_bound[0]

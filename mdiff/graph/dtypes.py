@@ -1,5 +1,6 @@
 """Element types, named as NumPy and ml_dtypes name them."""
 
+from functools import cache
 from math import gcd
 from typing import Any
 
@@ -38,6 +39,8 @@ BITS = {
 }
 NOT_REAL = frozenset(("complex64", "complex128", "string"))
 NATIVE = {name for name, width in BITS.items() if width >= 8 and "_" not in name and name != "bfloat16"}
+
+_LOOKED_UP_AT_ONCE = 1 << 17
 
 
 def byte_count(dtype: str, elements: int) -> int:
@@ -78,13 +81,33 @@ def decode(data: Any, dtype: str, count: int) -> NDArray[Any]:
     """Little-endian bytes as a flat array of the holder type. Sub-byte values are packed lowest bit first."""
     if dtype in NATIVE:
         return np.frombuffer(data, dtype, count)
-    width = BITS[dtype]
-    codes = unpack(np.frombuffer(data, np.uint8), width, count) if width < 8 else data
+    if dtype == "bfloat16":  # the upper half of a float32
+        return np.left_shift(np.frombuffer(data, np.uint16, count), 16, dtype=np.uint32).view(np.float32)
+    width, codes = BITS[dtype], np.frombuffer(data, np.uint8)
+    codes = unpack(codes, width, count) if width < 8 else codes[:count]
     if dtype in FLOATS:
-        import ml_dtypes
+        return looked_up(_values_of(dtype), codes)
+    if dtype.startswith("u"):
+        return codes
+    signed, sign = codes.view(np.int8), 1 << width - 1
+    return np.asarray((signed ^ sign) - sign)
 
-        return np.frombuffer(codes, getattr(ml_dtypes, dtype), count).astype(np.float32)
-    return codes if dtype.startswith("u") else (codes << 8 - width).view(np.int8) >> 8 - width
+
+def looked_up(table: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
+    """`table[codes]`, twice as quickly. NumPy widens codes before it uses them, so it is given few at a time."""
+    found, flat = np.empty((codes.size, *table.shape[1:]), table.dtype), codes.ravel()
+    for start in range(0, codes.size, _LOOKED_UP_AT_ONCE):
+        span = slice(start, start + _LOOKED_UP_AT_ONCE)
+        table.take(flat[span], 0, found[span], "clip")
+    return found.reshape((*codes.shape, *table.shape[1:]))
+
+
+@cache
+def _values_of(dtype: str) -> NDArray[np.float32]:
+    """Of a float type of eight bits or fewer, by their codes."""
+    import ml_dtypes
+
+    return np.asarray(np.arange(1 << BITS[dtype], dtype=np.uint8).view(getattr(ml_dtypes, dtype)), np.float32)
 
 
 def unpack(packed: NDArray[np.uint8], width: int, count: int) -> NDArray[Any]:

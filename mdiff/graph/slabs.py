@@ -1,65 +1,115 @@
-"""Large constants a slab at a time, so that memory does not grow with the largest of them."""
+"""Large constants in parts, so that memory does not grow with them and arithmetic stays in the processor's cache.
 
-from collections.abc import Iterable, Iterator
+A tensor is cut into slabs, which bound how much of a file is in memory, and those into chunks, which are decoded.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise, starmap
 from math import ceil, prod
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mdiff.graph.derived import Cached, Derived, Moved
-from mdiff.graph.dtypes import FLOATS
-from mdiff.graph.shapes import narrowed
-from mdiff.graph.tensor import Cutter, Inline, Tensor
+from mdiff.graph.derived import Cached, Moved
+from mdiff.graph.shapes import Shape, narrowed
+from mdiff.graph.tensor import READ, Cutter, Inline, Tensor
 
 SLAB = 1 << 23  # values
-COMPUTED_SLAB = 1 << 19
+CHUNK = 1 << 18
+THREADS = 2  # more only contend for memory and the interpreter
+_USUAL_BLOCK = 32  # values; cuts at its multiples split neither a byte nor, mostly, a block
+
+T = TypeVar("T")
+
+
+class Part(NamedTuple):
+    """Like parts of tensors that broadcast against each other."""
+
+    origin: Shape  # the index of its first value in the whole
+    tensors: tuple[Tensor, ...]
 
 
 def cached(tensor: Tensor) -> Tensor:
-    """For a tensor that is about to be read several times. One of more than a slab is read anew each time."""
-    return Cached(tensor) if tensor.size <= _slab_of(tensor) and type(tensor) is not Inline else tensor
+    """For a tensor that is about to be read several times. A large one is read anew, if that can be done in parts."""
+    costs = (cutter(tensor, axis).cost for axis in range(-len(tensor.shape), 0) if tensor.shape[axis] > 1)
+    is_kept = tensor.size <= CHUNK or min(costs) >= READ * tensor.size
+    return Cached(tensor) if is_kept and type(tensor) is not Inline else tensor
 
 
-def slabs(a: Tensor, b: Tensor) -> Iterator[tuple[int, slice, Tensor, Tensor]]:
-    """Like parts of two tensors that broadcast, after the axis that they were cut on (from the back) and their span."""
-    shape = a.shape if a.shape == b.shape else np.broadcast_shapes(a.shape, b.shape)
-    if prod(shape) <= (slab := min(_slab_of(a), _slab_of(b))):
-        yield -1, slice(None), a, b
-        return
-    count = min(ceil(prod(shape) / slab), max(shape))
-    ways = {axis: (cutter(a, axis), cutter(b, axis)) for axis in range(-len(shape), 0) if shape[axis] >= count}
-    axis = min(ways, key=lambda axis: sum(way.cost for way in ways[axis]))
-    for span in _spans(shape[axis], count):
-        ours, theirs = (way.cut(span) for way in ways[axis])
-        yield axis, span, ours, theirs
+def each_chunk(function: Callable[[Part], T], *tensors: Tensor, times: int = 1) -> Iterator[T]:
+    """The results in order, from several threads. Light work is better done on chunks some `times` as large."""
+    for slab in _cut(_whole(tensors), SLAB):
+        found = list(_cut(slab, times * CHUNK, THREADS))
+        yield from _pool().map(function, found) if len(found) > 1 else map(function, found)
 
 
-def in_order(tensor: Tensor) -> Iterable[Tensor]:
+def chunks(*tensors: Tensor) -> Iterator[Part]:
+    return (chunk for slab in _cut(_whole(tensors), SLAB) for chunk in _cut(slab, CHUNK))
+
+
+def in_order(tensor: Tensor) -> Iterator[Tensor]:
     """Parts whose values, one after the other, are the tensor's in row-major order."""
-    if tensor.absent or tensor.size <= SLAB:
-        return [tensor]
+    if tensor.absent or tensor.size <= 2 * CHUNK:
+        yield tensor
+        return
     axis = next(axis for axis in range(-len(tensor.shape), 0) if tensor.shape[axis] > 1)
-    length = tensor.shape[axis]
-    return map(cutter(tensor, axis).cut, _spans(length, min(ceil(tensor.size / SLAB), length)))
-
-
-def _slab_of(tensor: Tensor) -> int:
-    """Floats that are computed, and their error bounds, take several arrays where stored ones take none."""
-    is_computed = isinstance(tensor, Derived) and not isinstance(tensor, Cached | Moved) and tensor.storage in FLOATS
-    return min(COMPUTED_SLAB, SLAB) if is_computed else SLAB
-
-
-def _spans(length: int, count: int) -> Iterator[slice]:
-    return starmap(slice, pairwise(length * i // count for i in range(count + 1)))
+    length, size = tensor.shape[axis], SLAB if tensor.size > 2 * SLAB else CHUNK
+    for part in map(cutter(tensor, axis).cut, _spans(length, min(ceil(tensor.size / size), length))):
+        yield from in_order(part)
 
 
 def cutter(tensor: Tensor, axis: int) -> Cutter:
-    """For an axis counted from the back, along which the tensor may also broadcast."""
+    """For an axis counted from the back, along which the tensor may also broadcast. It cuts anywhere."""
     shape, whole = tensor.shape, Cached(tensor)
     if -axis > len(shape) or shape[axis] == 1:
         return Cutter(0, lambda _: whole)
     at = len(shape) + axis
-    return tensor.cutter(at) or Cutter(
-        0 if isinstance(tensor, Inline) else tensor.size,
-        lambda span: Moved(whole, narrowed(shape, at, span), lambda values: values[(slice(None),) * at + (span,)]),
-    )
+    if (own := tensor.cutter(at)) is None:
+        is_at_hand = isinstance(tensor, Inline | Cached)
+        return Cutter(prod(shape[:at]) if is_at_hand else READ * tensor.size, lambda span: _sliced(whole, at, span))
+
+    def cut(span: slice) -> Tensor:
+        start, stop = span.start - span.start % own.grain, min(span.stop + -span.stop % own.grain, shape[at])
+        part = own.cut(slice(start, stop))
+        if (start, stop) != (span.start, span.stop):
+            part = _sliced(part, at, slice(span.start - start, span.stop - start))
+        return Cached(part) if part.size <= 2 * CHUNK else part  # a chunk's values are needed again for its error bound
+
+    return Cutter(own.cost, cut)
+
+
+def _sliced(tensor: Tensor, axis: int, span: slice) -> Tensor:
+    return Moved(tensor, narrowed(tensor.shape, axis, span), lambda values: values[(slice(None),) * axis + (span,)])
+
+
+def _whole(tensors: tuple[Tensor, ...]) -> Part:
+    return Part((0,) * max(1, *(len(tensor.shape) for tensor in tensors)), tensors)
+
+
+def _cut(part: Part, size: int, shares: int = 1) -> Iterator[Part]:
+    """Along the axis that costs least, into a number of parts that can be shared out evenly."""
+    shapes = {tensor.shape for tensor in part.tensors}
+    shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop()
+    if prod(shape) <= size:
+        yield part
+        return
+    count = min(shares * ceil(prod(shape) / size / shares), max(shape))
+    ways = {axis: [cutter(t, axis) for t in part.tensors] for axis in range(-len(shape), 0) if shape[axis] >= count}
+    axis = min(ways, key=lambda axis: sum(way.cost for way in ways[axis]))
+    origin = list(part.origin)
+    for span in _spans(shape[axis], count):
+        origin[axis] = part.origin[axis] + span.start
+        yield Part(tuple(origin), tuple(way.cut(span) for way in ways[axis]))
+
+
+def _spans(length: int, count: int) -> Iterator[slice]:
+    """About equal: none is more than a quarter longer than its share."""
+    grain = min(_USUAL_BLOCK, 1 << max((length // count).bit_length() - 3, 0))
+    return starmap(slice, pairwise([*(length * i // count // grain * grain for i in range(count)), length]))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, "weights")

@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from math import gcd, prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,16 +18,19 @@ from mdiff.mapping import mapped
 Array = NDArray[Any]
 
 UNBOUNDED = 2.0**100  # an error bound without limit; not infinity, so that it can be scaled by zero and subtracted
+READ = 100  # the cost of reading a run of bytes from a file, if that of copying one in memory is 1
 
 _SMALLEST_MAPPED = 1 << 16  # bytes; fewer are quicker to read
+_LARGEST_MAPPED = 3 << 24  # bytes that may stay mapped while parts of them are read; a slab of floats has fewer
 _NAMES = {np.dtype(name): name for name in dtypes.NATIVE}  # `dtype.name` is slow
 
 
 class Cutter(NamedTuple):
-    """A way to cut a tensor into slabs along one axis."""
+    """A way to cut a tensor into parts along one axis."""
 
-    cost: int  # separate reads for each slab; the tensor's size if it can only be made whole
+    cost: int  # of the separate runs in a part; a `READ` for each value if the tensor can only be made whole
     cut: Callable[[slice], "Tensor"]
+    grain: int = 1  # it cuts only at multiples of this
 
 
 class Tensor:
@@ -97,15 +100,68 @@ class Inline(Tensor):
         return self._values
 
 
-class Stored(Tensor):
-    """Packed little-endian values at an offset in a file. The reader has checked that they lie inside it."""
+class Packed(Tensor):
+    """Little-endian values without gaps between them, whose bytes are fetched on request."""
+
+    __slots__ = ("_fetch",)
+
+    def __init__(self, dtype: str, shape: Shape, fetch: Callable[[], Any]) -> None:
+        super().__init__(dtype, shape)
+        self._fetch = fetch
+
+    def data(self) -> memoryview:
+        return memoryview(self._fetch())
+
+    def array(self) -> Array:
+        return dtypes.decode(self.data(), self.dtype, self.size).reshape(self.shape)
+
+    def take(self, positions: Array) -> Array:
+        group = self._group
+        length, (runs, within) = dtypes.byte_count(self.dtype, group), np.divmod(positions, group)
+        values = dtypes.decode(self._gather(runs * length, length), self.dtype, len(positions) * group)
+        return values[np.arange(len(positions)) * group + within]
+
+    def cutter(self, axis: int) -> Cutter | None:
+        """The values from this axis on are a row, and a part has the same columns of bytes from each."""
+        rows, step, group = prod(self.shape[:axis]), prod(self.shape[axis + 1 :]), self._group
+        if rows > 1 and self.shape[axis] * step % group:
+            return None
+        cost, columns = self._columns(rows)
+
+        def cut(span: slice) -> Tensor:
+            start, stop = (dtypes.byte_count(self.dtype, at * step) for at in (span.start, span.stop))
+            return columns(narrowed(self.shape, axis, span), start, stop)
+
+        return Cutter(cost, cut, group // gcd(group, step))
+
+    @property
+    def _group(self) -> int:
+        """The fewest values that fill whole bytes."""
+        return 8 // gcd(8, dtypes.BITS[self.dtype])
+
+    def _gather(self, starts: Array, length: int) -> memoryview:
+        """Runs of bytes of one length, joined. The last group of narrow values may be incomplete."""
+        return np.frombuffer(self.data(), np.uint8).take(np.add.outer(starts, range(length)).ravel(), mode="clip").data
+
+    def _columns(self, rows: int) -> tuple[int, Callable[[Shape, int, int], Tensor]]:
+        table = cache(lambda: np.frombuffer(self.data(), np.uint8).reshape(rows, -1))
+
+        def columns(shape: Shape, start: int, stop: int) -> Tensor:
+            view = table()[:, start:stop]
+            if self.dtype in dtypes.NATIVE:
+                return Inline(view.view(self.dtype).reshape(shape), self.dtype)
+            return Packed(self.dtype, shape, view.ravel)
+
+        return rows, columns
+
+
+class Stored(Packed):
+    """Values at an offset in a file. The reader has checked that they lie inside it."""
 
     __slots__ = ("offset", "path")
 
     def __init__(self, dtype: str, shape: Shape, path: Path, offset: int) -> None:
-        super().__init__(dtype, shape)
-        self.path = path
-        self.offset = offset
+        self.dtype, self.shape, self.path, self.offset = dtype, shape, path, offset
 
     def data(self) -> memoryview:
         """The packed bytes. Each call maps them anew, so they stop being resident when the caller lets go."""
@@ -114,39 +170,26 @@ class Stored(Tensor):
         skip = self.offset % mmap.ALLOCATIONGRANULARITY
         return memoryview(mapped(self.path, self.offset - skip, skip + self.nbytes))[skip:]
 
-    def array(self) -> Array:
-        return dtypes.decode(self.data(), self.dtype, self.size).reshape(self.shape)
-
-    def take(self, positions: Array) -> Array:
+    def _gather(self, starts: Array, length: int) -> memoryview:
         """Reads them one by one: touching a map would make the system fetch megabytes around each."""
-        if self.nbytes < _SMALLEST_MAPPED:
-            return super().take(positions)
-        bits = dtypes.BITS[self.dtype]
-        group = 8 // gcd(8, bits)  # the fewest values that fill whole bytes
-        length, (runs, within) = group * bits // 8, np.divmod(positions, group)
-        values = dtypes.decode(self._read((runs * length).tolist(), length), self.dtype, len(positions) * group)
-        return values[np.arange(len(positions)) * group + within]
+        is_small = self.nbytes < _SMALLEST_MAPPED
+        return super()._gather(starts, length) if is_small else self._read(starts.tolist(), length)
 
-    def cutter(self, axis: int) -> Cutter | None:
-        whole_bytes = dtypes.BITS[self.dtype] * prod(self.shape[axis + 1 :]) % 8 == 0
-        return Cutter(prod(self.shape[:axis]), partial(self._slab, axis)) if whole_bytes else None
+    def _columns(self, rows: int) -> tuple[int, Callable[[Shape, int, int], Tensor]]:
+        def columns(shape: Shape, start: int, stop: int) -> Tensor:
+            if rows == 1:
+                return Stored(self.dtype, shape, self.path, self.offset + start)
+            starts = range(start, self.nbytes, self.nbytes // rows)
+            return Packed(self.dtype, shape, partial(self._read, starts, stop - start))
 
-    def _slab(self, axis: int, span: slice) -> Tensor:
-        shape = narrowed(self.shape, axis, span)
-        step = dtypes.byte_count(self.dtype, prod(shape[axis + 1 :]))
-        starts = range(span.start * step, self.nbytes, self.shape[axis] * step)
-        if len(starts) == 1:
-            return Stored(self.dtype, shape, self.path, self.offset + starts[0])
-        values = dtypes.decode(self._read(starts, shape[axis] * step), self.dtype, prod(shape))
-        return Inline(values.reshape(shape), self.dtype)
+        return (READ * rows, columns) if self.nbytes > _LARGEST_MAPPED else super()._columns(rows)
 
     def _read(self, starts: Sequence[int], length: int) -> memoryview:
-        """Runs of bytes of one length, joined."""
         joined, end = np.empty(len(starts) * length, np.uint8).data, self.nbytes
         with self.path.open("rb", buffering=0) as file:
             for i, start in enumerate(starts):
                 file.seek(self.offset + start)
-                stored = min(length, end - start)  # the last group of narrow values may be incomplete
+                stored = min(length, end - start)
                 if file.readinto(joined[i * length : i * length + stored]) != stored:
                     raise MdiffError(f"{self.path}: the file was cut short while it was being read")
         return joined

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdiff.graph import Array, Tensor
-from mdiff.graph.dtypes import FLOATS
+from mdiff.graph.dtypes import FLOATS, widened
 
 NOISE = 2e-6  # relative: what one step in single precision, or a constant printed to six digits, leaves
 SUMMED_NOISE = 10 * NOISE  # the same for a computed tensor, whose sums may run in any order
@@ -17,12 +17,12 @@ USUAL_CLAMP = 1e4  # where fp16 converters cut constants off, and so the mildest
 def rounding(values: Array, dtype: str) -> Array:
     """The most that storing these values in this type can have moved them."""
     relative, smallest, _ = FLOATS.get(dtype, (0.0, 0.0, 0.0))
-    size = abs(values.astype(np.promote_types(values.dtype, np.float32)))
+    size = abs(widened(values).astype(np.promote_types(values.dtype, np.float32), copy=False))
     return finite(size) * relative + smallest / 2
 
 
 def finite(sizes: Array) -> Array:
-    return np.where(sizes < np.inf, sizes, 0)
+    return np.asarray(sizes if sizes.max(initial=0) < np.inf else np.where(sizes < np.inf, sizes, 0))
 
 
 def error_bound_of(tensor: Tensor) -> Array:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from mdiff.graph import UNKNOWN_SHAPE, Absent, Array, Decoded, Inline, Shape, Tensor, Unknown, slabs
-from mdiff.graph.blocks import PerBlock
+from mdiff.graph.blocks import unspread
 from mdiff.graph.derived import Derived, Moved
-from mdiff.graph.dtypes import BITS, FLOATS
+from mdiff.graph.dtypes import BITS, FLOATS, widened
 from mdiff.graph.shapes import narrowed, size_of
 from mdiff.graph.tensor import Cutter
 from mdiff.numerics.error_model import error_bound_of, finite, rounding
@@ -77,8 +77,8 @@ class Computed(Derived):
 
     @property
     def storage(self) -> str:
-        widened = self.source.dtype in FLOATS and BITS.get(self.dtype, 0) >= BITS[self.source.dtype]
-        return self.source.storage if widened and self.dtype in FLOATS else self.dtype
+        is_wider = self.source.dtype in FLOATS and BITS.get(self.dtype, 0) >= BITS[self.source.dtype]
+        return self.source.storage if is_wider and self.dtype in FLOATS else self.dtype
 
     @property
     def is_pointwise(self) -> bool:
@@ -161,11 +161,13 @@ class Dequantized(Computed):
     def storage(self) -> str:
         return self.call[0].dtype
 
+    def _arrays(self) -> list[Array | None]:
+        scales, spread = unspread(self.call[1])
+        return [self.call[0].array(), spread(widened(scales.array())), self.call[2].array()]
+
     def error_bound(self) -> Array:
-        codes, scale = self.call[0], self.call[1]
-        # Worked out once for each block, and not for each value.
-        scales, spread = (scale.source, scale.spread) if isinstance(scale, PerBlock) else (scale, np.asarray)
-        step = abs(scales.array().astype(np.float32))
+        codes, (scales, spread) = self.call[0], unspread(self.call[1])
+        step = abs(widened(scales.array()).astype(np.float32, copy=False))
         if codes.dtype in FLOATS:
             return np.asarray(error_bound_of(codes) * spread(step))
         reach = 2 ** min(BITS[codes.dtype], 8)  # the scale's own rounding is multiplied by the code
@@ -182,7 +184,7 @@ def _product_bound(weight: Tensor, factor: Tensor, dtype: str) -> Array:
         bound = weight.array() * (size * (relative + result_relative) + error_bound_of(factor))
         bound = np.abs(bound, out=np.asarray(bound))
         bound += (size * smallest + result_smallest) / 2
-    return np.asarray(bound if bound.max(initial=0) < np.inf else finite(bound))
+    return finite(bound)
 
 
 def broadcast_sources(small: Shape, full: Shape, positions: Array) -> Array:

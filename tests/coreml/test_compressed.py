@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mdiff.graph import Stored, dtypes, slabs
+from mdiff.graph.compression import palettes
 from mdiff.readers import read
-from mdiff.readers.coreml.compression import palettes
 from tests import FIXTURES
 from tests.coreml.support import convert, ct, floats, mb, ops, program, run, text_model, types
 

@@ -3,13 +3,21 @@
 import numpy as np
 import pytest
 
-from mdiff.graph import Decoded, Inline, Stored, slabs
+from mdiff.graph import Decoded, Inline, Stored, slabs, tensor
+from mdiff.graph.compression import Codes, Pruned, Scattered, palette
 from mdiff.numerics import lazy
 from mdiff.numerics.measure import identical, measure
 from mdiff.ops.layout import transposition
 from tests.engine.models import weight
 
 ROWS, COLUMNS = 64, 100
+
+
+def shrink(monkeypatch):
+    """So that the matrix counts as large."""
+    monkeypatch.setattr(slabs, "SLAB", 1000)
+    monkeypatch.setattr(slabs, "CHUNK", 300)
+    monkeypatch.setattr(tensor, "_LARGEST_MAPPED", 6000)
 
 
 @pytest.fixture
@@ -21,8 +29,8 @@ def forms(tmp_path):
         path.write_bytes(b"pad" + values.tobytes())
         return Stored(dtype or values.dtype.name, shape or values.shape, path, 3)
 
-    def turned(tensor):
-        return lazy.arranged(tensor, (ROWS, COLUMNS), transposition((COLUMNS, ROWS), (1, 0)), "float32")
+    def turned(source):
+        return lazy.arranged(source, (ROWS, COLUMNS), transposition((COLUMNS, ROWS), (1, 0)), "float32")
 
     def forms(values):
         scale = abs(values).max(axis=0) / 127
@@ -30,7 +38,15 @@ def forms(tmp_path):
         step = abs(blocks).max(axis=2, keepdims=True) / 7
         codes = (np.round(blocks / step) + 8).astype(np.uint8).ravel()
         nibbles = stored(codes[::2] | codes[1::2] << 4, "uint4", blocks.shape)
+        low, width = values.min(axis=1, keepdims=True), np.ptp(values, axis=1, keepdims=True) / 255
+        tables = (low + width * np.arange(256, dtype=np.float32)).reshape(ROWS, 1, 256, 1)
+        is_kept = abs(values) > np.median(abs(values)) / 8
+        mask = stored(np.packbits(is_kept, bitorder="little"), "uint1", values.shape)
+        high_first = Codes("uint4", blocks.shape, stored(codes[1::2] | codes[::2] << 4), high_first=True)
         return {
+            "palette": palette(stored(np.round((values - low) / width).astype(np.uint8)), Inline(tables)),
+            "sparse": Pruned(Scattered(stored(values[is_kept]), mask), mask),
+            "high nibble first": turned(lazy.dequantized(high_first, stored(step), lazy.constant(8, "uint8"))),
             "inline": Inline(values),
             "stored": stored(values),
             "decoded": Decoded("float32", values.shape, lambda: values, error_bound=lambda: abs(values) / 100),
@@ -52,10 +68,10 @@ def test_the_distance_does_not_depend_on_the_cut(forms, monkeypatch, axis):
     changed[-1, -1] += 3
     pairs = [(a, b) for a in forms(values).values() for b in forms(changed).values()]
     wholes = [measure(a, b, axis) for a, b in pairs]
-    monkeypatch.setattr(slabs, "SLAB", 1000)
+    shrink(monkeypatch)
     for (a, b), whole in zip(pairs, wholes):
         parts = measure(a, b, axis)
-        assert len(list(slabs.slabs(a, b))) == 7
+        assert max(t.size for part in slabs.chunks(a, b) for t in part.tensors) < 600
         assert np.flatnonzero(parts.beyond_by_channel).tolist() == [values.shape[axis] - 1]
         assert (parts.size, parts.beyond, parts.largest) == (values.size, whole.beyond, whole.largest)
         assert parts.squared_errors == pytest.approx(whole.squared_errors)
@@ -64,19 +80,20 @@ def test_the_distance_does_not_depend_on_the_cut(forms, monkeypatch, axis):
 
 
 def test_no_part_needs_the_whole_file(forms, monkeypatch):
-    monkeypatch.setattr(slabs, "SLAB", 1000)
+    shrink(monkeypatch)
     tensors, read, data = forms(weight(ROWS, COLUMNS)), [], Stored.data
-    monkeypatch.setattr(Stored, "data", lambda self: read.append(self.size) or data(self))
-    for tensor in tensors.values():
-        assert not measure(tensors["stored"], tensor, 1).beyond
-    assert 0 < max(read) < ROWS * COLUMNS / 4
+    monkeypatch.setattr(Stored, "data", lambda self: read.append(self.nbytes) or data(self))
+    for form in tensors.values():
+        assert not measure(tensors["stored"], form, 1).beyond
+    assert 0 < max(read) <= 6000
 
 
 def test_parts_in_order_are_the_whole(forms, monkeypatch):
-    monkeypatch.setattr(slabs, "SLAB", 1000)
-    for tensor in forms(weight(ROWS, COLUMNS)).values():
-        parts = [part.array() for part in slabs.in_order(tensor)]
-        assert (len(parts), np.concatenate(parts).tobytes()) == (7, tensor.array().tobytes())
+    shrink(monkeypatch)
+    for form in forms(weight(ROWS, COLUMNS)).values():
+        parts = [part.array() for part in slabs.in_order(form)]
+        assert len(parts) > 6
+        assert np.concatenate(parts).tobytes() == form.array().tobytes()
 
 
 def test_samples_from_a_file_are_its_values(tmp_path):

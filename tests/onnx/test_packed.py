@@ -7,9 +7,9 @@ import pytest
 import mdiff
 from mdiff.graph import Inline, slabs
 from mdiff.graph.blocks import PerBlock
+from mdiff.graph.compression import Compressed
 from mdiff.ops.runtime import session
 from mdiff.readers import read
-from mdiff.readers.onnx.packed import Codes, Scaled
 from mdiff.results.diff import Impact
 from tests.onnx.models import floats, single
 from tests.onnx.test_corners import gather_block_quantized, mat_mul_bnb4, mat_mul_n_bits
@@ -22,7 +22,7 @@ def test_parts_agree_with_the_whole(op, tmp_path):
     for i, (operands, attrs) in enumerate(SWEEPS[op]()):
         model, _ = single(op, *operands, domain="com.microsoft", **attrs)
         onnx.save(model, tmp_path / f"{i}.onnx", save_as_external_data=True, size_threshold=0, location=str(i))
-        packed = [t for t in read(tmp_path / f"{i}.onnx").main.constants.values() if isinstance(t, Codes | Scaled)]
+        packed = [t for t in read(tmp_path / f"{i}.onnx").main.constants.values() if isinstance(t, Compressed)]
         assert packed
         for tensor in packed:
             whole = tensor.array()

@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from mdiff.graph import Absent, Array, Decoded, Inline, Tensor, Untranslatable
+from mdiff.graph import Inline, Tensor, Untranslatable
+from mdiff.graph.compression import Codes
 from mdiff.readers import aten
 from mdiff.readers.aten import Operator
 from mdiff.readers.aten.call import Call
@@ -60,14 +61,9 @@ def _embedding(bits: int, c: Call, weight: str, scales: str, zeros: str | None, 
 
 def _unpacked(packed: Tensor, bits: int, shape: tuple[int, int]) -> Tensor:
     """Four-bit codes start in the high half of a byte, and two-bit ones in the lowest bits."""
-
-    def decode() -> Array:
-        shifts = np.array((4, 0) if bits == 4 else (0, 2, 4, 6), np.uint8)
-        return np.asarray(packed.array().view(np.uint8)[..., None] >> shifts & (1 << bits) - 1)
-
-    if packed.dtype not in ("uint8", "int8") or len(packed.shape) != 2:
+    if packed.dtype not in ("uint8", "int8") or len(packed.shape) != 2 or not packed.size:
         raise Untranslatable
-    return Absent(f"uint{bits}", shape, packed.absent) if packed.absent else Decoded(f"uint{bits}", shape, decode)
+    return Codes(f"uint{bits}", shape, packed, high_first=bits == 4)
 
 
 COPY = parse("aten.copy_.default", "src, ~non_blocking", _copy)  # less its target

@@ -5,32 +5,15 @@ from math import gcd, prod
 import numpy as np
 
 from mdiff.graph import Array, Inline, Shape, Tensor, Untranslatable, dtypes
+from mdiff.graph.compression import NF4, Blockwise, Codes, coded, reshaped
 from mdiff.readers.onnx.call import Call, Translation
-from mdiff.readers.onnx.packed import Codes, Scaled, Scheme, moved
+from mdiff.readers.onnx.packed import REACH, Grouped, moved
 from mdiff.readers.onnx.quantised import dequantized, stored
 
 _CODE_TYPES = {2: "uint2", 4: "uint4", 8: "uint8"}
 
 _FP4 = np.array([0, 1 / 16, 8, 12, 4, 6, 2, 3]) / 12
-_NF4 = """-1 -0.6961928 -0.52507305 -0.39491749 -0.28444138 -0.18477343 -0.091050036 0
-    0.0795803 0.1609302 0.2461123 0.33791524 0.44070983 0.562617 0.72295684 1"""
-
-
-def _of_table(name: str, table: Array) -> Scheme:
-    """A code picks from a table, which its block's largest magnitude scales."""
-    entries, position = np.unique(table, return_inverse=True)
-    gaps = np.diff(entries, prepend=entries[0], append=entries[-1])
-    steps, values = np.fmax(gaps[:-1], gaps[1:])[position].astype(np.float32), table.astype(np.float32)
-    return Scheme(name, lambda codes, largest: values[codes] * largest, lambda codes, largest: steps[codes] * largest)
-
-
-_BNB4 = {0: _of_table("4-bit FP4", np.append(_FP4, -_FP4)), 1: _of_table("4-bit NF4", np.array(_NF4.split(), float))}
-
-
-def _linear(dtype: str) -> Scheme:
-    return Scheme(
-        dtype, lambda codes, scale, zero: (codes - zero.astype(np.float32)) * scale, lambda _, scale, __: scale
-    )
+_BNB4 = {0: ("4-bit FP4", np.append(_FP4, -_FP4)), 1: ("4-bit NF4", NF4)}
 
 
 def _matmul_n_bits(call: Call) -> str:
@@ -46,7 +29,7 @@ def _matmul_n_bits(call: Call) -> str:
         raise Untranslatable  # the CPU's kernel does not do what the specification says
     if group_indices or has_real_zeros:
         groups = call.builder.array(group_indices)[:depth] if group_indices else np.arange(depth) // block
-        weight = _scaled(call, codes, groups, [stored(call, scales), zeros], blocks, _linear(codes.dtype))
+        weight = _grouped(call, codes, groups, stored(call, scales), zeros, blocks)
     else:
         operands = call.builder.constant(codes), call.reshape(scales, [rows, blocks]), call.builder.constant(zeros)
         weight = dequantized(call, *operands, axis=1, block_size=block)
@@ -60,23 +43,25 @@ def _matmul_bnb4(call: Call) -> str:
     call.ignore("training_mode")
     call.expect(transB=1)  # the other is for training, and the CPU's kernel does not follow the specification
     codes, largest = _codes(call, packed, 4, (rows, depth), high_first=True), stored(call, absmax)
-    if depth % 2 or block < 1 or largest.size != -(-rows * depth // block):
+    if depth % 2 or block < 1 or largest.size != -(-rows * depth // block) or largest.dtype not in dtypes.FLOATS:
         raise Untranslatable
     run = gcd(depth, block)  # so many values in a row share a block
+    grid = rows, depth // run
     if run < block:
-        count = rows * depth // run
-        largest = moved(largest, (count,), lambda values: values.ravel()[np.arange(count) * run // block])
-    weight = _scaled(call, codes, np.arange(depth) // run, [largest], depth // run, _BNB4[call.take("quant_type")])
-    return call.op("MatMul", x, call.transpose(weight, 1, 0))
+        largest = moved(largest, grid, lambda values: values.take(np.arange(prod(grid)).reshape(grid) * run // block))
+    weight = Blockwise(coded(codes, *_BNB4[call.take("quant_type")], REACH), reshaped(largest, grid))
+    return call.op("MatMul", x, call.transpose(call.builder.constant(weight), 1, 0))
 
 
-def _scaled(call: Call, codes: Tensor, groups: Array, parameters: list[Tensor], blocks: int, scheme: Scheme) -> str:
+def _grouped(call: Call, codes: Tensor, groups: Array, scales: Tensor, zeros: Tensor, blocks: int) -> str:
     rows, depth = codes.shape
     if groups.shape != (depth,) or groups.dtype.kind != "i" or not 0 <= groups.min() <= groups.max() < blocks:
         raise Untranslatable
-    if any(each.size != rows * blocks for each in parameters) or parameters[0].dtype not in dtypes.FLOATS:
+    if not scales.size == zeros.size == rows * blocks or scales.dtype not in dtypes.FLOATS:
         raise Untranslatable
-    return call.builder.constant(Scaled(codes, groups, parameters, scheme))
+    return call.builder.constant(
+        Grouped(codes, groups, reshaped(scales, (rows, blocks)), reshaped(zeros, (rows, blocks)))
+    )
 
 
 def _gather_block_quantized(call: Call) -> str:

@@ -1,6 +1,5 @@
 """Constants in each of ONNX's encodings, and the types of values."""
 
-from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mdiff.errors import MdiffError
-from mdiff.graph import UNKNOWN_SHAPE, Absent, Array, Decoded, Dim, Inline, Shape, Stored, Tensor, Value, dtypes
+from mdiff.graph import UNKNOWN_SHAPE, Absent, Array, Decoded, Dim, Inline, Packed, Shape, Stored, Tensor, Value, dtypes
 from mdiff.readers.kit import files, protobuf
 
 # The fields whose bytes are the values as they lie in memory.
@@ -107,7 +106,7 @@ def _packed(dtype: str, shape: Shape, data: bytes | memoryview) -> Tensor:
         return _misfit(dtype, shape, len(data))
     if dtype in dtypes.NATIVE:
         return Inline(np.ndarray(shape, dtype, data), dtype)
-    return Decoded(dtype, shape, partial(dtypes.decode, data, dtype, count))
+    return Packed(dtype, shape, lambda: data)
 
 
 def _listed(dtype: str, shape: Shape, proto: Any) -> Tensor:

@@ -7,20 +7,10 @@ import numpy as np
 
 from mdiff.errors import MdiffError
 from mdiff.graph import Absent, Array, Decoded, Shape, Stored, Tensor, dtypes
+from mdiff.graph.compression import NF4, coded
+from mdiff.graph.pointwise import Mapped
 from mdiff.readers.kit import files
 from mdiff.readers.openvino.document import DTYPES, Layer, listed
-
-# NormalFloat4: quantiles of the normal distribution, from the QLoRA paper (Dettmers et al., 2023).
-NF4 = np.array(
-    [
-        *(-1.0, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453, -0.28444138169288635),
-        *(-0.18477343022823334, -0.09105003625154495, 0.0, 0.07958029955625534, 0.16093020141124725),
-        *(0.24611230194568634, 0.33791524171829224, 0.44070982933044434, 0.5626170039176941, 0.7229568362236023, 1.0),
-    ],
-    np.float32,
-)
-_NF4_GAPS = np.diff(NF4, prepend=-1, append=1)
-_NF4_REACH = np.maximum(_NF4_GAPS[:-1], _NF4_GAPS[1:]).astype(np.float32) / 2
 
 _PACKED_AS = {"nf4": "uint4", "string": "uint8"}
 _NOT_READ = ("", "uint3", "uint6")
@@ -46,10 +36,9 @@ class WeightsFile:
         if codes.absent:
             return Absent(dtype, shape, codes.absent)
         if kind == "nf4":
-            decode, reach = lambda: NF4[codes.array()], lambda: _NF4_REACH[codes.array()]
-            return Decoded(dtype, shape, decode, storage="4-bit palette", nbytes=length, error_bound=reach)
+            return coded(codes, "4-bit palette", NF4, 0.5)
         if dtype == "float4_e2m1fn":  # which ONNX Runtime cannot widen
-            return Decoded("float32", shape, codes.array, storage=dtype, nbytes=length)
+            return Mapped(codes, dtype="float32")
         if dtype == "uint1":
             return Decoded(dtype, shape, lambda: _highest_bit_first(codes))
         return codes

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdiff.graph import Absent, Array, Decoded, Inline, Shape, Tensor, Value, dtypes
+from mdiff.graph import Absent, Array, Inline, Packed, Shape, Tensor, Value, dtypes
 from mdiff.graph.derived import Moved
 from mdiff.graph.shapes import UNKNOWN_SHAPE
 from mdiff.readers.aten import is_contiguous
@@ -79,7 +79,9 @@ class Weights:
             return Absent(dtype, shape, f"{member} in the archive ends before its values do")
         if (offset := members.offset(member)) is not None:
             return files.stored(dtype, shape, members.path, offset + skip)
-        return Decoded(dtype, shape, partial(_inflate, members.path, info.filename, dtype, skip, prod(shape)))
+        return Packed(
+            dtype, shape, partial(_inflate, members.path, info.filename, skip, dtypes.byte_count(dtype, prod(shape)))
+        )
 
 
 def absent(stated: Value, reason: str) -> Tensor:
@@ -93,7 +95,7 @@ def _view(shape: Shape, strides: Shape, run: Array) -> Array:
     return np.lib.stride_tricks.as_strided(run, shape, steps, writeable=False)
 
 
-def _inflate(path: Path, member: str, dtype: str, skip: int, count: int) -> Array:
+def _inflate(path: Path, member: str, skip: int, length: int) -> bytes:
     with zips.opened(path) as archive, archive.open(member) as file:
         file.seek(skip)
-        return dtypes.decode(file.read(dtypes.byte_count(dtype, count)), dtype, count)
+        return file.read(length)

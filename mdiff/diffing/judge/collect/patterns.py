@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdiff.graph import Array, Decoded, Inline, Tensor
+from mdiff.graph import Array, Tensor, slabs
 from mdiff.graph.dtypes import BITS, FLOATS
+from mdiff.graph.pointwise import Mapped
 from mdiff.numerics import lazy
 from mdiff.numerics.error_model import MARGIN, NOISE, RUINED, error_bound_of, is_quantised
-from mdiff.numerics.measure import Measurement, measure
+from mdiff.numerics.measure import measure
+from mdiff.numerics.measurement import Measurement
 from mdiff.ops.layout import scattered
 
 FEWEST_FOR_A_PATTERN = 16  # values; with fewer, a common factor or a narrower type may fit by chance
@@ -18,7 +20,6 @@ FAINTEST_PATTERN = 2e-3  # relative; finer steps than this are those of biases, 
 
 # Quantisers such as GPTQ make up for each rounding in the next values, and so move some by several steps.
 MOST_MOVED, MOST_MOVED_IN_A_CHANNEL = 0.15, 0.35  # shares of the values that lie beyond one step
-FURTHEST_MOVE = 5  # steps
 MOST_CLIPPED = 0.03
 
 
@@ -60,7 +61,7 @@ def is_shifted(found: Measurement) -> bool:
 def _is_smooth_tail(found: Measurement) -> bool:
     """Such moves get rarer with their size, and are spread over the channels."""
     beyond, counts = found.beyond, found.beyond_by_channel
-    rare = beyond <= MOST_MOVED * found.size and 5 * found.far <= beyond and found.furthest <= FURTHEST_MOVE
+    rare = beyond <= MOST_MOVED * found.size and 5 * found.far <= beyond and not found.astray
     crowded = counts.max() > MOST_MOVED_IN_A_CHANNEL * found.size / len(counts) + 1
     return rare and not crowded and 3 * int(np.count_nonzero(counts)) >= min(beyond, len(counts))
 
@@ -105,13 +106,7 @@ def as_exact(tensor: Tensor, parts: Parts) -> Tensor:
     reach = (
         float(abs(parts.scale.array()).max()) * relative * 2 ** BITS[parts.codes.dtype] * (parts.zero.dtype in FLOATS)
     )
-    return Decoded(
-        tensor.dtype,
-        tensor.shape,
-        tensor.array,
-        storage=parts.scale.storage,
-        error_bound=lambda: abs(tensor.array()) * relative + reach,
-    )
+    return Mapped(tensor, storage=parts.scale.storage, error_bound=lambda part: abs(part.array()) * relative + reach)
 
 
 def relative_error_bound(tensor: Tensor) -> float:
@@ -128,11 +123,17 @@ def narrowest(tensor: Tensor) -> Tensor:
     sample = tensor.take(np.arange(0, tensor.size, tensor.size // 64 + 1))
     if sample.dtype != np.float32 or (sample.view(np.uint32) & 0x1FFF).any():
         return tensor
-    if len(np.unique(sample)) < FEWEST_FOR_A_PATTERN // 2 or tensor.error_bound() is not None:
+    if len(np.unique(sample)) < FEWEST_FOR_A_PATTERN // 2 or _has_error_bound(tensor):
         return tensor
-    values = tensor.array()
-    spare = int(np.bitwise_or.reduce(values.view(np.uint32), axis=None))
-    return tensor if spare & 0x1FFF else Inline(values, "float16" if spare & 0xFFFF else "bfloat16")
+    spare = 0
+    for _, (chunk,) in slabs.chunks(tensor):
+        spare |= int(np.bitwise_or.reduce(chunk.array().view(np.uint32), axis=None))
+    half = "float16" if spare & 0xFFFF else "bfloat16"
+    return tensor if spare & 0x1FFF else Mapped(tensor, dtype=half, storage=half)
+
+
+def _has_error_bound(tensor: Tensor) -> bool:
+    return next(slabs.chunks(tensor)).tensors[0].error_bound() is not None
 
 
 def look_alike(a: Tensor, b: Tensor, least_cosine: float = LEAST_COSINE) -> bool:

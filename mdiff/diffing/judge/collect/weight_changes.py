@@ -9,7 +9,7 @@ from mdiff.graph import Array, Tensor
 from mdiff.graph.dtypes import FLOATS
 from mdiff.numerics import lazy
 from mdiff.numerics.error_model import RUINED, USUAL_CLAMP, is_quantised
-from mdiff.numerics.measure import Measurement
+from mdiff.numerics.measurement import Measurement
 from mdiff.ops.layout import squeezed, transposition
 from mdiff.results.diff import Change, Impact, Symptom
 from mdiff.results.hazards import Hazard, Risk

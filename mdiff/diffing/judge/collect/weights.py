@@ -16,7 +16,8 @@ from mdiff.graph.dtypes import FLOATS, INTEGERS
 from mdiff.graph.slabs import cached
 from mdiff.numerics import lazy
 from mdiff.numerics.error_model import NOISE, is_quantised
-from mdiff.numerics.measure import Measurement, identical, measure
+from mdiff.numerics.measure import identical, measure
+from mdiff.numerics.measurement import Measurement
 from mdiff.ops.layout import squeezed
 from mdiff.results.diff import Change, Impact, WeightPair
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from mdiff.errors import MdiffError
-from mdiff.graph import UNKNOWN_SHAPE, Absent, Array, Decoded, Shape, Stored, Tensor, dtypes
+from mdiff.graph import UNKNOWN_SHAPE, Absent, Packed, Shape, Stored, Tensor, dtypes
 from mdiff.readers.formats import LFS_POINTER
 from mdiff.readers.kit import files, zips
 
@@ -54,16 +54,16 @@ class _Zipped:
     def tensor(self, dtype: str, shape: Shape, offset: int) -> Tensor:
         if offset + dtypes.byte_count(dtype, prod(shape)) > self.size:
             raise _Unusable(_CUT_SHORT)
-        return Decoded(dtype, shape, partial(self._values, dtype, shape, offset))
+        return Packed(dtype, shape, partial(self._bytes, dtype, shape, offset))
 
-    def _values(self, dtype: str, shape: Shape, offset: int) -> Array:
+    def _bytes(self, dtype: str, shape: Shape, offset: int) -> memoryview:
         try:
             start = _start(self._data[offset : offset + _RECORD.size], dtype, shape, len(self._data))
         except _Unusable as error:
             raise MdiffError(f"{self._archive}: {self._member} {error}") from None
         except (OSError, *zips.FAULTS) as error:
             raise MdiffError(f"{self._archive}: the zip cannot be unpacked: {error or 'it was cut short'}") from None
-        return dtypes.decode(self._data[start : start + dtypes.byte_count(dtype, prod(shape))], dtype, prod(shape))
+        return self._data[start : start + dtypes.byte_count(dtype, prod(shape))]
 
     @cached_property
     def _data(self) -> memoryview:

@@ -5,10 +5,11 @@ from math import prod
 
 import numpy as np
 
-from mdiff.graph import UNKNOWN_SHAPE, Absent, Decoded, Shape, Stored, Tensor, Untranslatable, dtypes
+from mdiff.graph import UNKNOWN_SHAPE, Absent, Packed, Shape, Stored, Tensor, Untranslatable, dtypes
+from mdiff.graph.compression import Kept, Pruned, Scattered, error_bound_of, palette, reshaped, scaled
 from mdiff.graph.derived import Moved
+from mdiff.graph.pointwise import Mapped
 from mdiff.readers.coreml.call import Call
-from mdiff.readers.coreml.compression import Kept, Pruned, Scattered, error_bound_of, palette, reshaped, scaled
 from mdiff.readers.coreml.mil.program import DTYPES
 from mdiff.readers.kit import files
 
@@ -97,7 +98,7 @@ def _unpacked(packed: Tensor, width: int, shape: Shape) -> Tensor:
     _require(packed.dtype == "uint8" and dtype in dtypes.BITS and packed.size == dtypes.byte_count(dtype, count))
     if isinstance(packed, Stored):
         return Stored(dtype, shape, packed.path, packed.offset)
-    return Decoded(dtype, shape, lambda: dtypes.decode(packed.array().ravel(), dtype, count))
+    return Packed(dtype, shape, lambda: packed.array().ravel())
 
 
 def _palette(c: Call, indices: Tensor, lut: Tensor) -> list[Tensor]:
@@ -142,9 +143,10 @@ def _sparse_palette(c: Call, indices_mask: Tensor, indices_nonzero_data: Tensor,
 
 
 def _cast(c: Call, source_val: Tensor) -> list[Tensor]:
-    dtype, storage, nbytes = c.choice("output_dtype", DTYPES), source_val.storage, source_val.nbytes
-    decode, error_bound = lambda: source_val.array().astype(dtypes.holder(dtype)), lambda: error_bound_of(source_val)
-    return [Decoded(dtype, source_val.shape, decode, storage=storage, nbytes=nbytes, error_bound=error_bound)]
+    dtype = c.choice("output_dtype", DTYPES)
+    return [
+        Mapped(source_val, lambda values: values.astype(dtypes.holder(dtype)), dtype=dtype, error_bound=error_bound_of)
+    ]
 
 
 _DECODERS: dict[str, Callable[..., list[Tensor]]] = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdiff.errors import MdiffError
 from mdiff.graph import Array, Decoded, Inline, Shape, Tensor, dtypes
-from mdiff.readers.coreml.compression import Blockwise, palette, reshaped
+from mdiff.graph.compression import Blockwise, palette, reshaped
 from mdiff.readers.kit import files, protobuf
 
 _DTYPES = {"floatValue": "float32", "float16Value": "float16", "rawValue": "uint8", "int8RawValue": "int8"}

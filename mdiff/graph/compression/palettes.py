@@ -5,20 +5,17 @@ from math import lcm, prod
 import numpy as np
 
 from mdiff.graph import UNBOUNDED, Array, Decoded, Tensor, dtypes, slabs
-from mdiff.graph.derived import Moved
-from mdiff.graph.tensor import Cutter
-from mdiff.readers.coreml.compression.blocks import (
+from mdiff.graph.compression.blocks import (
     Blockwise,
     Compressed,
     blocks_at,
-    blocks_within,
     error_bound_of,
     in_blocks,
     quietly,
     reshaped,
 )
-
-_CHUNK = 1 << 15  # indices; NumPy widens them before it looks them up, and this many stay in the processor's cache
+from mdiff.graph.derived import Moved
+from mdiff.graph.tensor import Cutter
 
 
 class Palette(Compressed):
@@ -49,17 +46,16 @@ class Palette(Compressed):
         table = blocks_at(index, self.indices.shape, tuple(blocks))
         return self.tables.take((table * entries + codes) * vector + component)
 
-    def cutter(self, axis: int) -> Cutter | None:
-        if self.shape[axis] != self.indices.shape[axis]:
-            return None
-        indices = self._along(self.indices, axis)
+    def cutter(self, axis: int) -> Cutter:
+        length = self.indices.shape[axis]
+        indices, tables = self._along(self.indices, axis), self._blocks_along(self.tables, axis, length)
+        vector = self.shape[axis] // length
 
         def cut(span: slice) -> Tensor:
-            return Palette(
-                indices.cut(span), blocks_within(self.tables, axis, span, self.shape[axis]), self.vector_axis
-            )
+            span = slice(span.start // vector, span.stop // vector)
+            return Palette(indices.cut(span), tables.cut(span), self.vector_axis)
 
-        return Cutter(indices.cost, cut)
+        return Cutter(indices.cost, cut, vector)
 
     def _look_up(self, tables: Array) -> Array:
         *blocks, entries, vector = tables.shape
@@ -67,10 +63,8 @@ class Palette(Compressed):
         if count > entries:
             firsts = np.arange(0, count, entries, dtype=np.min_scalar_type(count))
             rows = in_blocks(np.add, rows, firsts.reshape(blocks))
-        rows, tables, found = rows.ravel(), tables.reshape(-1, vector), np.empty((rows.size, vector), tables.dtype)
-        for start in range(0, rows.size, _CHUNK):
-            tables.take(rows[start : start + _CHUNK], 0, found[start : start + _CHUNK], "clip")
-        return np.moveaxis(found.reshape(*self.indices.shape, vector), -1, self.vector_axis + 1).reshape(self.shape)
+        found = dtypes.looked_up(tables.reshape(-1, vector), rows)
+        return np.moveaxis(found, -1, self.vector_axis + 1).reshape(self.shape)
 
 
 def palette(indices: Tensor, tables: Tensor, vector_axis: int = 0) -> Palette:

@@ -1,45 +1,47 @@
 """Weights of which only some values are kept, and a mask that says which."""
 
+from functools import cache, partial
 from math import prod
 
 import numpy as np
 
 from mdiff.graph import UNBOUNDED, Array, Decoded, Tensor, dtypes, slabs
+from mdiff.graph.compression.blocks import Compressed, error_bound_of, quietly
+from mdiff.graph.derived import Cached
 from mdiff.graph.tensor import Cutter
-from mdiff.readers.coreml.compression.blocks import Compressed, error_bound_of, quietly
 
 
 class Scattered(Compressed):
     """A list of values, laid out where the mask is set, with zeros between them."""
 
-    __slots__ = ("_mask", "_values")
+    __slots__ = ("_mask", "listed")
 
     def __init__(self, values: Tensor, mask: Tensor) -> None:
         super().__init__(values.dtype, mask.shape, values.storage, values, mask)
-        self._values, self._mask = values, mask
+        self.listed, self._mask = values, mask
 
     def array(self) -> Array:
-        return self._scatter(self._values.array())
+        return self._scatter(self.listed.array())
 
     def error_bound(self) -> Array | None:
-        return None if (error_bound := self._values.error_bound()) is None else self._scatter(error_bound)
+        return None if (error_bound := self.listed.error_bound()) is None else self._scatter(error_bound)
 
     def take(self, positions: Array) -> Array:
         ranks = self._kept_before(positions)
-        is_kept = (self._mask.take(positions) != 0) & (ranks < self._values.size)
-        kept = self._values.take(ranks[is_kept])
+        is_kept = (self._mask.take(positions) != 0) & (ranks < self.listed.size)
+        kept = self.listed.take(ranks[is_kept])
         found = np.zeros(len(positions), kept.dtype)
         found[is_kept] = kept
         return found
 
     def cutter(self, axis: int) -> Cutter | None:
-        if prod(self.shape[:axis]) > 1 or self._values.size < 2:
+        if prod(self.shape[:axis]) > 1 or self.listed.size < 2:
             return None
-        mask, values, row = self._along(self._mask, axis), slabs.cutter(self._values, -1), prod(self.shape[axis + 1 :])
+        mask, values, row = self._along(self._mask, axis), slabs.cutter(self.listed, -1), prod(self.shape[axis + 1 :])
+        starts = cache(lambda: np.minimum(self._kept_before(np.arange(self.shape[axis] + 1) * row), self.listed.size))
 
         def cut(span: slice) -> Tensor:
-            ends = np.minimum(self._kept_before(np.array([span.start, span.stop]) * row), self._values.size)
-            return Scattered(values.cut(slice(*ends.tolist())), mask.cut(span))
+            return Scattered(values.cut(slice(int(starts()[span.start]), int(starts()[span.stop]))), mask.cut(span))
 
         return Cutter(mask.cost, cut)
 
@@ -50,22 +52,23 @@ class Scattered(Compressed):
         return dense.reshape(self.shape)
 
     def _kept_before(self, positions: Array) -> Array:
-        ends, order = np.unique(positions, return_inverse=True)
-        between, start = np.zeros(len(ends) + 1, np.intp), 0
-        for slab in slabs.in_order(self._mask):
-            between += [np.count_nonzero(run) for run in np.split(slab.array().ravel(), np.maximum(ends - start, 0))]
-            start += slab.size
-        return np.cumsum(between)[order]
+        before, start = np.zeros(len(positions), np.intp), 0
+        for part in slabs.in_order(self._mask):
+            before += np.searchsorted(np.flatnonzero(_is_set(part)), positions - start)
+            start += part.size
+        return before
 
 
 class Pruned(Compressed):
     """A weight that is zero where the mask is not set. What was dropped there was smaller than all that was kept."""
 
-    __slots__ = ("_dense", "_mask")
+    __slots__ = ("_dense", "_mask", "_smallest")
 
-    def __init__(self, dense: Tensor, mask: Tensor) -> None:
+    def __init__(self, dense: Tensor, mask: Tensor, smallest: Tensor | None = None) -> None:
+        """A part is given the `smallest` that the whole has kept."""
         super().__init__(dense.dtype, dense.shape, f"sparse {dense.storage}", dense)
         self._dense, self._mask = dense, mask
+        self._smallest = smallest or Cached(Decoded("float32", (), partial(_smallest_kept, dense, mask)))
 
     def array(self) -> Array:
         return _masked(self._dense.array(), _is_set(self._mask))
@@ -75,15 +78,12 @@ class Pruned(Compressed):
 
     @quietly
     def error_bound(self) -> Array:
-        dense, is_kept = slabs.cached(self._dense), _is_set(self._mask)
-        own, kept = error_bound_of(dense), np.flatnonzero(is_kept)
-        sizes, errors = np.abs(dtypes.widened(dense.array().take(kept)), dtype=np.float32), own.take(kept)
-        smallest = np.min(sizes + errors * (errors < UNBOUNDED)) if kept.size else np.float32(0)
-        return np.asarray(_masked(own, is_kept) + smallest * ~is_kept)
+        is_kept = _is_set(self._mask)
+        return np.asarray(_masked(error_bound_of(self._dense), is_kept) + self._smallest.array() * ~is_kept)
 
     def cutter(self, axis: int) -> Cutter:
         dense, mask = self._along(self._dense, axis), self._along(self._mask, axis)
-        return Cutter(dense.cost + mask.cost, lambda span: Pruned(dense.cut(span), mask.cut(span)))
+        return Cutter(dense.cost + mask.cost, lambda span: Pruned(dense.cut(span), mask.cut(span), self._smallest))
 
 
 class Kept(Decoded):
@@ -100,6 +100,20 @@ class Kept(Decoded):
             dense.dtype, (count,), decode, storage=dense.storage, nbytes=dense.nbytes, error_bound=error_bound
         )
         self.dense, self.mask = dense, mask
+
+
+@quietly
+def _smallest_kept(dense: Tensor, mask: Tensor) -> Array:
+    """The most that the smallest of the kept values can have been."""
+    least = []
+    for _, (values, *masks) in (
+        slabs.chunks(dense.listed) if isinstance(dense, Scattered) else slabs.chunks(dense, mask)
+    ):
+        errors = error_bound_of(values)
+        sizes = np.abs(dtypes.widened(values.array()), dtype=np.float32) + errors * (errors < UNBOUNDED)
+        if (kept := sizes.take(np.flatnonzero(_is_set(*masks))) if masks else sizes).size:
+            least.append(kept.min())
+    return np.asarray(np.min(least or [0]), np.float32)
 
 
 def _is_set(mask: Tensor) -> Array:

@@ -1,13 +1,11 @@
 """Weights that are cut into equal blocks, each with a scale of its own."""
 
 from collections.abc import Sequence
-from math import gcd
 
 import numpy as np
 
-from mdiff.graph import Absent, Array, Decoded, Shape, Stored, Tensor, dtypes, slabs
-from mdiff.graph.derived import Moved
-from mdiff.graph.shapes import narrowed
+from mdiff.graph import Absent, Array, Decoded, Inline, Packed, Shape, Stored, Tensor, dtypes, slabs
+from mdiff.graph.blocks import block_cutter
 from mdiff.graph.tensor import Cutter
 
 quietly = np.errstate(all="ignore")  # weights may be infinite or not numbers, which is for the diff to say
@@ -30,9 +28,22 @@ class Compressed(Tensor):
     def nbytes(self) -> int:
         return sum(part.nbytes for part in self._parts)
 
+    @property
+    def absent(self) -> str:
+        return next((part.absent for part in self._parts if part.absent), "")
+
     def _along(self, part: Tensor, axis: int) -> Cutter:
         """For a part that has as many axes as the weight."""
         return slabs.cutter(part, axis - len(self.shape))
+
+    def _blocks_along(self, per_block: Tensor, axis: int, length: int) -> Cutter:
+        """For a part that has a value for each of the equal blocks of so many values."""
+        count = per_block.shape[axis]
+        return (
+            block_cutter(per_block, axis, length // count)
+            if count > 1
+            else slabs.cutter(per_block, axis - len(per_block.shape))
+        )
 
 
 class Blockwise(Compressed):
@@ -55,7 +66,7 @@ class Blockwise(Compressed):
     @quietly
     def error_bound(self) -> Array:
         scale, _, bias = self._factors
-        step = np.abs(scale.array(), dtype=np.float32)
+        step = np.abs(dtypes.widened(scale.array()), dtype=np.float32)
         own = error_bound_of(self._data) if self._data.dtype in dtypes.FLOATS else self._data.error_bound()
         if own is not None:
             return in_blocks(np.multiply, own, step)
@@ -64,9 +75,10 @@ class Blockwise(Compressed):
 
     def cutter(self, axis: int) -> Cutter:
         data = self._along(self._data, axis)
+        factors = [factor and self._blocks_along(factor, axis, self.shape[axis]) for factor in self._factors]
 
         def cut(span: slice) -> Tensor:
-            scale, offset, bias = (f and blocks_within(f, axis, span, self.shape[axis]) for f in self._factors)
+            scale, offset, bias = (factor.cut(span) if factor else None for factor in factors)
             assert scale
             return Blockwise(data.cut(span), scale, offset, bias)
 
@@ -96,16 +108,6 @@ def blocks_at(index: Sequence[Array], shape: Shape, blocks: Shape) -> Array:
     return position
 
 
-def blocks_within(per_block: Tensor, axis: int, span: slice, length: int) -> Tensor:
-    """The blocks of a slab. Where it ends inside one, all are split finer."""
-    if per_block.shape[axis] == 1:
-        return per_block
-    size = length // per_block.shape[axis]
-    chosen = np.arange(span.start, span.stop, gcd(size, span.start, span.stop)) // size
-    shape = narrowed(per_block.shape, axis, slice(0, len(chosen)))
-    return Moved(per_block, shape, lambda values: values.take(chosen, axis))
-
-
 def _spread(per_block: Array, shape: Shape) -> Array:
     for axis, (count, size) in enumerate(zip(per_block.shape, shape)):
         if count not in (1, size):
@@ -129,4 +131,8 @@ def reshaped(tensor: Tensor, shape: Shape) -> Tensor:
         return Absent(tensor.dtype, shape, tensor.absent)
     if isinstance(tensor, Stored):
         return Stored(tensor.dtype, shape, tensor.path, tensor.offset)
+    if isinstance(tensor, Packed):
+        return Packed(tensor.dtype, shape, tensor.data)
+    if isinstance(tensor, Inline):
+        return Inline(tensor.array().reshape(shape), tensor.dtype)
     return Decoded(tensor.dtype, shape, tensor.array, storage=tensor.storage, nbytes=tensor.nbytes)
