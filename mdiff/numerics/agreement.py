@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from math import inf, sqrt
+from operator import le
 from typing import NamedTuple
 
 import numpy as np
 
 from mdiff.graph import Array
-from mdiff.numerics.error_model import SUMMED_NOISE, are_masks, is_mask
+from mdiff.numerics.error_model import SUMMED_NOISE, are_masks, finite, is_mask
 from mdiff.results.diff import Distance
 
 APART = Distance(inf, inf, 0.0)
@@ -18,11 +19,14 @@ FEWEST_IN_A_CHANNEL = 4  # values; the size of fewer says nothing of their neigh
 HIGHEST_SCORE, USUAL_SCORE = 8, 0.75
 MOST_PERTURBATIONS = 16
 
+_RUN = 1024  # values that are summed in single precision; BLAS keeps so few to one thread, and so to one order
+_LEAST_SUM = 1e-20  # below this, products may have vanished in single precision
+
 
 class RoundingCheck(NamedTuple):
     explained: bool
     tolerance: float  # the relative error that rounding could have hidden
-    worst: int = 0  # the position that it explains least
+    worst: int = 0  # if it is not: the position that is explained least
 
 
 def comparable(x: Array, y: Array, masks: bool = True) -> tuple[Array, Array]:
@@ -32,7 +36,7 @@ def comparable(x: Array, y: Array, masks: bool = True) -> tuple[Array, Array]:
         x, y = np.ones(x.shape), x == y
     wide = np.result_type(x, y, np.float32)
     x, y = np.atleast_1d(x.astype(wide, copy=False), y.astype(wide, copy=False))
-    if not all(-inf < (low := v.min(initial=0)) and not is_mask(low) and v.max(initial=0) < inf for v in (x, y)):
+    if is_mask(x.min(initial=0)) or not x.max(initial=0) < inf:
         agreed = (np.isnan(x) & np.isnan(y)) | (np.isinf(x) & (x == y)) | (masks & are_masks(x, y))
         x, y = np.where(agreed, 0, x), np.where(agreed, 0, y)
     return x, y
@@ -43,7 +47,7 @@ def distance(reference: Array, other: Array) -> Distance:
         return APART
     x, y = comparable(reference, other)
     error = x - y
-    largest = float(abs(error).max(initial=0))
+    largest = float(max(error.max(initial=0), -error.min(initial=0)))
     if not largest < inf:
         return APART
     if not largest:
@@ -55,19 +59,21 @@ def distance(reference: Array, other: Array) -> Distance:
 
 def channel_sizes(sizes: Array) -> Array:
     """Per value, the mean size in its channel. Any axis may be the channels', so it is the least along all."""
-    overall = least = sizes.mean(dtype=np.float64, keepdims=True) if sizes.size else sizes
+    least = overall = _mean(sizes, None) if sizes.size else sizes
     for axis, length in enumerate(sizes.shape):
         if length > 1 and sizes.size >= FEWEST_IN_A_CHANNEL * length:
-            means = sizes.mean(tuple(other for other in range(sizes.ndim) if other != axis), np.float64, keepdims=True)
+            means = _mean(sizes, tuple(other for other in range(sizes.ndim) if other != axis))
             least = np.minimum(least, np.maximum(means, overall * 1e-4))
-    return np.asarray(least, sizes.dtype)
+    return least
 
 
 def excess(x: Array, y: Array, relative: float = 0, floor: float = 0) -> Array:
     """Per value, the error beyond the noise of single precision, and beyond a `relative` error that is known."""
-    sizes = np.maximum(abs(x), abs(y))
+    sizes, errors = _larger_size(x, y), np.asarray(abs(x - y))
     share = SUMMED_NOISE + relative  # of each term apart, since their sum may overflow
-    return np.asarray(np.maximum(abs(x - y) - share * sizes - share * (channel_sizes(sizes) + floor), 0))
+    errors -= share * (channel_sizes(sizes) + floor)
+    errors -= np.multiply(sizes, share, out=sizes)
+    return np.maximum(errors, 0, out=errors)
 
 
 def explain(x: Array, y: Array, errors: Array, perturbed: Callable[[int], tuple[Array, Array]]) -> RoundingCheck:
@@ -75,30 +81,58 @@ def explain(x: Array, y: Array, errors: Array, perturbed: Callable[[int], tuple[
 
     `perturbed` computes both again for a seed, with each stored number moved by as much as its storage allows.
     """
-    sizes, squares = channel_sizes(np.maximum(abs(x), abs(y))) + np.finfo(np.float32).tiny, np.zeros(x.shape)
+    sizes, difference = channel_sizes(_larger_size(x, y)) + np.finfo(np.float32).tiny, x - y
+    needed, whole = _extent(errors / sizes), norm(x) or norm(y) or 1
+    squares, total = np.zeros(x.shape), 0.0
     # A few runs are enough to explain an error, but not to rule that out.
     for count in range(1, MOST_PERTURBATIONS + 1):
-        p, q = perturbed(count)
-        moved = abs(np.nan_to_num((p - q) - (x - y), posinf=0, neginf=0)).astype(np.float64)
-        squares += moved**2
+        moved = np.subtract(*perturbed(count)) - difference
+        moved = np.abs(moved, out=moved)
+        moved = moved if moved.max() < inf else finite(moved)
+        total += _dot(moved, moved)
+        spread = sqrt(total / count)
+        # One run that moves the result as far also covers what rounding throws about, such as a long recurrence.
+        if all(map(le, needed, _extent(moved / sizes))):
+            return RoundingCheck(True, spread / whole)
+        squares += np.square(moved, dtype=np.float64)
         deviation = np.sqrt(squares / count)
         scores = np.divide(errors, deviation + channel_sizes(deviation), out=np.zeros(x.shape), where=errors > 0)
-        # One run that moves the result as far also covers what rounding throws about, such as a long recurrence.
-        reached = (errors / sizes).max() <= (moved / sizes).max() and norm(errors / sizes) <= norm(moved / sizes)
-        usual = norm(scores) / sqrt(scores.size)
-        explained = reached or (scores.max() <= HIGHEST_SCORE and usual <= USUAL_SCORE)
+        if scores.max() <= HIGHEST_SCORE and norm(scores) / sqrt(scores.size) <= USUAL_SCORE:
+            return RoundingCheck(True, spread / whole)
         # An error in many values is told from their deviation at once. One in a few may be a tie that seldom flips.
         widespread = np.count_nonzero(errors) > min(max(MOST_PERTURBATIONS, errors.size // 10), errors.size // 2 + 1)
-        hopeless = widespread and norm(errors) > norm(deviation) * (1 + 8 / count**2)
-        if explained or hopeless:
+        if widespread and norm(errors) > spread * (1 + 8 / count**2):
             break
-    return RoundingCheck(bool(explained), norm(deviation) / (norm(x) or norm(y) or 1), int(scores.argmax()))
+    return RoundingCheck(False, spread / whole, int(scores.argmax()))
 
 
 def norm(values: Array) -> float:
-    return sqrt(_dot(values, values))
+    flat = values.ravel("K")
+    return sqrt(_dot(flat, flat))
+
+
+def _extent(values: Array) -> tuple[float, float]:
+    return float(values.max()), norm(values)
+
+
+def _larger_size(x: Array, y: Array) -> Array:
+    sizes = np.asarray(abs(x))
+    return np.maximum(sizes, abs(y), out=sizes)
+
+
+@np.errstate(over="ignore")
+def _mean(sizes: Array, axes: tuple[int, ...] | None) -> Array:
+    """Double precision is three times slower, so it is kept for sums that overflow."""
+    means = sizes.mean(axes, keepdims=True)
+    return np.asarray(means if means.max() < inf else sizes.mean(axes, np.float64, keepdims=True), sizes.dtype)
 
 
 def _dot(x: Array, y: Array) -> float:
-    """Not by BLAS, whose sums depend on the number of threads."""
-    return float(np.einsum("i,i", x.reshape(-1), y.reshape(-1), dtype=np.float64))
+    """Double precision is six times slower, so it is kept for the sum of the runs, and for extremes."""
+    x, y = x.reshape(-1), y.reshape(-1)
+    if x.dtype == np.float32 and (end := x.size - x.size % _RUN):
+        with np.errstate(all="ignore"):
+            runs = float(np.vecdot(x[:end].reshape(-1, _RUN), y[:end].reshape(-1, _RUN)).sum(dtype=np.float64))
+        if _LEAST_SUM < abs(runs) < inf:
+            return runs + _dot(x[end:], y[end:])
+    return float(np.einsum("i,i", x, y, dtype=np.float64))

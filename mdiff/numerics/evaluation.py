@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ class Evaluation:
         self._program, self._rounding, self._tick = program, rounding, tick
         self._uses = Counter([*wanted, *(name for step in cone.instructions for name in step.reads)])
         self.overflows: dict[Node, str] = {}  # where a finite value did not fit its type
-        self.events: dict[Node, Hazard] = {}  # where infinity or NaN begins, overflows included
+        self.events: dict[Node, Hazard] = {}  # where infinity or NaN begins; only with the model's own rounding
         self.blocks: list[Blocked] = []
         self._remainders: dict[str, Array] = {}
         self._known = {
@@ -123,7 +124,9 @@ class Evaluation:
     def _compute(self, step: Instruction, operands: list[Held]) -> list[Held]:
         op, arrays = step.op, [operand.data for operand in operands]
         if op.kind in quantised.KINDS:
-            return self._with_remainder(op, operands, _recode(self._rounding.at(step), op, *operands))
+            recode = partial(_recode, rounding := self._rounding.at(step), op, *operands)
+            lasting = op.kind == "DequantizeLinear" and not rounding.moves_constants
+            return self._with_remainder(op, operands, self._program.dequantised(op, recode) if lasting else recode())
         typing = operands[1:] if op.kind == "CastLike" else operands
         floats = [stored for data, stored in typing if isinstance(data, np.ndarray) and data.dtype.kind == "f"]
         dtype = floats[0] if floats else SINGLE
@@ -161,7 +164,7 @@ class Evaluation:
             dtype = stated if stated in dtypes.FLOATS else dtype
             if name in step.node.outputs or step.op.kind == "Cast":
                 values = self._rounding.at(step).store(values, dtype)
-            if not np.isfinite(values).all():
+            if self._rounding.is_watched and not np.isfinite(values).all():
                 self._note_non_finite(step, result.data, Held(values, dtype), operands)
         self.stored_as[name] = dtype
         return Held(self._rounding.result(name, values), dtype)
@@ -193,10 +196,8 @@ def _recode(rounding: Exact, op: Op, x: Held, scale: Held | None = None, zero: H
         dtype = stated or (zero and zero.dtype) or "uint8"
         return [Held(np.asarray(rounding.quantise(values / step + offset, dtype, offset)).reshape(x.data.shape), dtype)]
     real = rounding.codes(values)
-    real = real.copy() if real is values else np.asarray(real)  # the rest is in place, since weights are large
-    if offset.any():
-        real -= offset
-    real *= step
+    out = np.empty_like(real) if real is values else np.asarray(real)  # the rest is in place, since weights are large
+    real = np.multiply(np.subtract(real, offset, out=out) if offset.any() else real, step, out=out)
     return [Held(real.reshape(x.data.shape), stated or (scale and scale.dtype) or SINGLE)]
 
 

@@ -1,8 +1,10 @@
 """A graph as a flat list of ops, any part of which can be run on its own."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from threading import Lock
+from typing import Any, NamedTuple, TypeVar
 
 from mdiff.graph import Array, Encoding, Graph, Node, Op, Stored, Tensor, dtypes
 from mdiff.graph.derived import Cached
@@ -14,6 +16,9 @@ QUANTISED = "quantised"
 NARROW = frozenset(name for name in dtypes.FLOATS if dtypes.BITS[name] < 32)
 _HELD_BYTES = 8  # for a value and its error bound
 _FEWEST_KEPT = 1 << 14  # values
+_ALWAYS_KEPT = 4  # a weight's codes, scales, zero points and values
+
+_T = TypeVar("_T")
 
 
 class Instruction(NamedTuple):
@@ -37,8 +42,7 @@ class Cone(NamedTuple):
 class Program:
     def __init__(self, graph: Graph, memory: int = 0) -> None:
         """`memory` is the bytes that may be spent on keeping the weights that were last decoded."""
-        self.graph, self._memory = graph, memory
-        self._decoded: dict[str, Tensor] = {}  # the latest last
+        self.graph, self._decoded = graph, _Recent(memory) if memory else None
         opened = ((part, node) for node in graph.nodes for op in node.meaning for part in quantised.opened(op))
         self.instructions = [Instruction(order, op, node, op.captured) for order, (op, node) in enumerate(opened)]
         self.producers = {name: step for step in self.instructions for name in step.op.outputs if name}
@@ -47,14 +51,16 @@ class Program:
 
     def constant(self, name: str) -> Tensor:
         tensor = self.graph.constants[name]
-        if name in self._decoded:
-            self._decoded[name] = tensor = self._decoded.pop(name)
-        elif self._memory and _is_slow(tensor):
-            self._decoded[name] = tensor = _Widened(tensor)
-            spent = sum(_HELD_BYTES * each.size for each in self._decoded.values())
-            while spent > self._memory and len(self._decoded) > 1:
-                spent -= _HELD_BYTES * self._decoded.pop(next(iter(self._decoded))).size
+        if self._decoded and _is_slow(tensor):
+            return self._decoded.get(name, tensor.size, lambda: _Widened(tensor))
         return tensor
+
+    def dequantised(self, op: Op, compute: Callable[[], _T]) -> _T:
+        """The result of a `DequantizeLinear`, which is kept for a while if it is a weight."""
+        constants = self.graph.constants
+        if self._decoded and all(name in constants for name in op.inputs if name):
+            return self._decoded.get(op.outputs[0], constants[op.inputs[0]].size, compute)
+        return compute()
 
     def cone(self, names: Iterable[str], given: Container[str]) -> Cone:
         """The names themselves are computed even if they are among the given."""
@@ -130,6 +136,24 @@ class Program:
     def draws(self) -> bool:
         """Whether it makes random numbers of its own."""
         return any(step.op.kind in kinds.RANDOM for step in self.instructions)
+
+
+class _Recent:
+    """The weights that were last asked for, in any thread."""
+
+    def __init__(self, memory: int) -> None:
+        self._room, self._lock = memory // _HELD_BYTES, Lock()
+        self._kept: OrderedDict[str, tuple[int, Any]] = OrderedDict()  # each with its size; the latest last
+
+    def get(self, name: str, size: int, compute: Callable[[], _T]) -> _T:
+        found: tuple[int, _T] = self._kept.get(name) or (size, compute())
+        with self._lock:
+            self._room -= 0 if name in self._kept else size
+            self._kept[name] = found
+            self._kept.move_to_end(name)
+            while self._room < 0 and len(self._kept) > _ALWAYS_KEPT:
+                self._room += self._kept.popitem(last=False)[1][0]
+        return found[1]
 
 
 class _Widened(Cached):

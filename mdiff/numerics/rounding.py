@@ -22,6 +22,9 @@ _SINGLE_STEP = np.float32(2.0**-22)  # a few roundings in single precision
 class Exact:
     """Narrow floats are held in single precision, and so are codes."""
 
+    moves_constants = False
+    is_watched = False  # for overflow, infinity and NaN
+
     def at(self, step: Instruction) -> "Exact":
         """What rounds this instruction's results."""
         return self
@@ -49,6 +52,8 @@ class Exact:
 
 
 class Rounded(Exact):
+    is_watched = True
+
     def store(self, values: Array, dtype: str) -> Array:
         if dtype not in NARROW:
             return values
@@ -59,11 +64,15 @@ class Rounded(Exact):
     def quantise(self, codes: Array, dtype: str, zero: Array | None = None) -> Array:
         if dtype in dtypes.FLOATS:
             return self.store(super().quantise(codes, dtype), dtype)
-        whole = np.rint(codes) if zero is None else np.rint(codes - zero) + zero  # ties go to even before the shift
-        return super().quantise(whole, dtype).astype(dtypes.holder(dtype))
+        shift = 0 if zero is None else zero
+        whole = np.asarray(np.rint(codes - shift))  # ties go to even before the shift
+        whole += shift
+        return np.clip(whole, *code_range(dtype), out=whole).astype(dtypes.holder(dtype))
 
 
 class Perturbed(Exact):
+    moves_constants = True
+
     def __init__(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
 
@@ -86,27 +95,36 @@ class Perturbed(Exact):
     def store(self, values: Array, dtype: str) -> Array:
         """A result with few digits, such as a sum of whole numbers, was not rounded."""
         single = values.astype(np.float32, copy=False)
-        inexact = single.view(np.uint32) & 0xFF != 0
-        return self._move(values, (abs(single) * _SINGLE_STEP + _SMALLEST) * inexact)
+        reach = abs(single) * _SINGLE_STEP + _SMALLEST
+        reach *= single.view(np.uint32).astype(np.uint8) != 0
+        return self._move(values, reach)
 
     def quantise(self, codes: Array, dtype: str, zero: Array | None = None) -> Array:
         """Beside a zero point, single precision has few digits left for a small value."""
         return self._move(unclipped(codes, dtype, zero), np.minimum(abs(codes), code_range(dtype)[1]) * _SINGLE_STEP)
 
     def codes(self, stored: Array) -> Array:
-        values = super().codes(stored)
-        return values if stored.dtype.kind == "f" else self._move(values, np.float32(0.5))
+        if stored.dtype.kind == "f":
+            return super().codes(stored)
+        moved = np.asarray(np.add(stored, self._bits(stored), dtype=np.float32))
+        moved -= 0.5
+        return moved
 
     def _move(self, values: Array, reach: Any) -> Array:
-        bits = np.unpackbits(np.frombuffer(self._random.bytes(values.size // 8 + 1), np.uint8), count=values.size)
-        signs = (bits.view(np.int8) * 2 - 1).reshape(values.shape)
-        moved = np.asarray(values + signs * reach, values.dtype)
+        moved = np.asarray((self._bits(values) * 2 - 1) * reach + values, values.dtype)
         return moved if np.isfinite(reach).all() else np.where(np.isfinite(values), moved, values)
+
+    def _bits(self, like: Array) -> Array:
+        bits = np.unpackbits(np.frombuffer(self._random.bytes(like.size // 8 + 1), np.uint8), count=like.size)
+        return bits.view(np.int8).reshape(like.shape)
 
 
 def unclipped(codes: Array, dtype: str, zero: Array | None) -> Array:
     """What a range cuts off is lost to precision, so it is put back; but a range from zero stands for a ReLU."""
-    kept = np.clip(codes, *code_range(dtype))
+    ends = code_range(dtype)
+    if zero is None or ((ends[0] < zero) & (zero < ends[1])).all():
+        return codes
+    kept = np.clip(codes, *ends)
     return np.where((kept == zero) & (abs(codes - kept) > 0.5), kept, codes)  # any less would round to zero too
 
 

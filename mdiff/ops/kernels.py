@@ -112,7 +112,9 @@ def arange(_: AnyCall, start: Array, limit: Array, delta: Array) -> Any:
 
 
 def gather(call: AnyCall, x: Array, indices: Array) -> Any:
-    return np.take(x, indices, call.attrs["axis"])
+    """Not by `np.take`, which first copies a table that is transposed, or unaligned in its file."""
+    before = (slice(None),) * range(x.ndim)[call.attrs["axis"]]
+    return x[(*before, indices.astype(np.intp, casting="same_kind"))]
 
 
 def reshape(call: AnyCall, x: Array, _: Array) -> Any:

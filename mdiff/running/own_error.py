@@ -6,6 +6,7 @@ import numpy as np
 
 from mdiff.graph import Array, Node
 from mdiff.numerics.agreement import APART, comparable, distance, excess, explain
+from mdiff.numerics.error_model import SUMMED_NOISE
 from mdiff.numerics.evaluation import Blocked
 from mdiff.numerics.program import SINGLE
 from mdiff.numerics.rounding import Exact, Perturbed, Rounded
@@ -13,6 +14,7 @@ from mdiff.results.diff import Distance, Link
 from mdiff.running.plan import Side
 
 HARMFUL = 0.02  # the relative error from which an overflow inside a row has done harm
+_ABOVE_NOISE = 3 * SUMMED_NOISE  # `excess` allows that noise twice, so from here it is sure to leave something
 
 
 class Outcome(NamedTuple):
@@ -32,7 +34,7 @@ def try_link(link: Link, a: Side, b: Side, reference: Array, error_bound: float)
         return Outcome(own, True, next(iter(evaluation.overflows)))
     if own is APART:
         return Outcome(own, True, next(iter(evaluation.events), None))
-    if not own.largest or not excess(*comparable(reference, result)).any():
+    if not own.largest or (own.relative < _ABOVE_NOISE and not excess(*comparable(reference, result)).any()):
         return Outcome(own)
     return Outcome(own, not _explained(link, a, b, reference, result, evaluation.rounds, error_bound))
 
