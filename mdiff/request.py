@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -72,14 +72,14 @@ class Request:
         groups, engine = _group_identical(targets), partial(compare, weights=self.weights, progress=progress)
         pairs = [unpack(base, group[0], declared, engine) for group in groups]
         options = self.run and replace(self.run, pixels=declared and declared.scaling())
-        runners = _runners([pair.networks[0] for pair in pairs] or [base], options) if options else {}
-        streams = [self._compare(pair, group[1:], runners, progress, staged) for pair, group in zip(pairs, groups)]
-        for comparisons in _advance(streams) if targets else [[browse(base)]]:
-            diff = Diff(models, comparisons)
-            diff = accept(diff, reviewed) if targets and reviewed is not None else diff
-            yield diff
-        if runners:
-            yield _run(diff, runners, progress)
+        with _runners([pair.networks for pair in pairs] or [[base]], options) as runners:
+            streams = [self._compare(pair, group[1:], runners, progress, staged) for pair, group in zip(pairs, groups)]
+            for comparisons in _advance(streams) if targets else [[browse(base)]]:
+                diff = Diff(models, comparisons)
+                diff = accept(diff, reviewed) if targets and reviewed is not None else diff
+                yield diff
+            if runners:
+                yield _run(diff, runners, progress)
 
     def _read(self, progress: Progress) -> list[Model]:
         from mdiff.diffing.packaging import join_parts
@@ -144,7 +144,8 @@ class Request:
 
 def run_seeded(diff: Diff, progress: Progress) -> Diff:
     """Add a run on seeded inputs to a finished Diff. `progress` may raise to cancel."""
-    return _run(diff, _runners([_inside(each).a for each in diff.comparisons], RunOptions()), progress)
+    with _runners([[_inside(each).a] for each in diff.comparisons], RunOptions()) as runners:
+        return _run(diff, runners, progress)
 
 
 def _open(source: str | Path | bytes) -> Model:
@@ -160,10 +161,19 @@ def _open(source: str | Path | bytes) -> Model:
     return pick(read(path), name)
 
 
-def _runners(bases: Sequence[Model], options: RunOptions) -> dict[Model, Runner]:
+@contextmanager
+def _runners(pairs: Sequence[Sequence[Model]], options: RunOptions | None) -> Iterator[dict[Model, Runner]]:
+    """By base model; none without `options`."""
+    if options is None:
+        yield {}
+        return
     from mdiff.running.runner import Runner
+    from mdiff.running.runtimes import runtimes
 
-    return {base: Runner(base, options) for base in dict.fromkeys(bases)}
+    with runtimes() as started:
+        runners = {base: Runner(base, options, started) for base in dict.fromkeys(pair[0] for pair in pairs)}
+        runners[pairs[0][0]].prepare(pairs[0])
+        yield runners
 
 
 def _run(diff: Diff, runners: dict[Model, Runner], progress: Progress) -> Diff:

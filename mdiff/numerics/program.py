@@ -132,7 +132,11 @@ class Program:
             return QUANTISED
         return max(sorted(self.storages), key=lambda name: dtypes.FLOATS[name][0])
 
-    @property
+    @cached_property
+    def loops(self) -> bool:
+        return any(op.kind == "Loop" for node in self.graph.walk() for op in node.meaning)
+
+    @cached_property
     def draws(self) -> bool:
         """Whether it makes random numbers of its own."""
         return any(step.op.kind in kinds.RANDOM for step in self.instructions)

@@ -57,8 +57,11 @@ def run_graph(graph: Graph, feeds: Mapping[str, Array], outputs: Sequence[str] |
         raise _refusal(error) from None
 
 
-def session(model: bytes | str) -> Any:
-    """A quiet CPU session for a serialised model or a path, with the graph left as it is. Raises `CannotRun`."""
+def session(model: bytes | str, *, arena: bool = False) -> Any:
+    """A quiet CPU session for a serialised model or a path, with the graph left as it is. Raises `CannotRun`.
+
+    With an `arena` it is quicker, and holds on to the most memory that it has needed.
+    """
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)  # some kernels warn there, and not to their session
@@ -66,7 +69,7 @@ def session(model: bytes | str) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
+    options.enable_cpu_mem_arena = arena
     try:
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:

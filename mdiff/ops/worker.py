@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
-from threading import Thread
+from threading import Lock, Thread
 from typing import IO, Any, TypeVar
 
 from mdiff.ops.lowering import CannotRun
@@ -35,13 +35,14 @@ class Worker:
 
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
-        self._dismissed = False
+        self._dismissed, self._starting = False, Lock()
 
     def call(self, seconds: float, function: Callable[..., _T], *arguments: Any) -> _T:
         """Raises `CannotRun`."""
-        if self._dismissed:
-            raise Stopped("it was cancelled")
-        child = self._child = self._child or _start()
+        with self._starting:
+            if self._dismissed:
+                raise Stopped("it was cancelled")
+            child = self._child = self._child or _start()
         assert child.stdin and child.stdout
         try:
             pickle.dump((seconds, function, arguments), child.stdin, pickle.HIGHEST_PROTOCOL)
@@ -55,7 +56,8 @@ class Worker:
 
     def dismiss(self) -> None:
         """Ends a call that is under way, in whichever thread, and refuses further ones."""
-        self._dismissed = True
+        with self._starting:
+            self._dismissed = True
         if child := self._child:
             child.kill()
             child.wait()

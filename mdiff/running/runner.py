@@ -20,7 +20,7 @@ from mdiff.running.feeding import Fed
 from mdiff.running.graphs import Graphs, Tick
 from mdiff.running.options import RunOptions
 from mdiff.running.pooling import Pool
-from mdiff.running.runtimes import Runtimes, runtimes
+from mdiff.running.runtimes import Runtimes
 from mdiff.running.samples import Sample, Shapes, grouped
 from mdiff.text import counted, some_of
 
@@ -36,12 +36,18 @@ Relink = Callable[[Shapes], list[Correspondence]]  # compares the same models at
 class Runner:
     """Runs the comparisons of one base model. They must have been made at its `shapes`."""
 
-    def __init__(self, base: Model, options: RunOptions) -> None:
-        self._options = options
+    def __init__(self, base: Model, options: RunOptions, started: Runtimes) -> None:
+        self._options, self._runtimes = options, started
+        self._program_of = cache(partial(Program, memory=DECODED_WEIGHTS))
         self._groups = grouped(base.main if base.graphs else Graph(""), options)
         self._count = sum(len(group.samples) for group in self._groups)
         self._dumps = None if options.dump is None else per_sample(options.dump, self._count)
         self.shapes = self._groups[0].shapes
+
+    def prepare(self, models: Sequence[Model]) -> None:
+        """Has the runtimes open the models that are to be run first, which may take as long as comparing them."""
+        for model in models if not any(map(_obstacle, models)) else ():
+            self._runtimes.open(model, self._program_of(model.main))
 
     def run(self, comparison: Comparison, relink: Relink, progress: Progress) -> Run:
         """`progress` is called often, and may raise to cancel."""
@@ -51,28 +57,26 @@ class Runner:
         if obstacles := [f"{model.name} was not run: {why}" for model in models if (why := _obstacle(model))]:
             return Run(unchecked=obstacles)
         pool, finished = Pool(), list[Group]()
-        with np.errstate(all="ignore"), runtimes() as started:
-            for graphs, samples in self._schedule(comparison, models, relink, started):
+        with np.errstate(all="ignore"):
+            for graphs, samples in self._schedule(comparison, models, relink):
                 done = sum(len(samples) for earlier, samples in finished if earlier.is_main)
                 self._run_each(graphs, samples, pool, partial(_tell, progress, "running", self._count, done))
                 finished.append((graphs, samples))
             run = pool.pooled(comparison.rows)
             if self._options.blame and comparison.b:
                 self._blame(finished, comparison.b, run, partial(_tell, progress, "blaming", 1, 0))
+        self._program_of.cache_clear()
         run.samples, run.notes = self._count, [CAVEAT, *run.notes]
         run.inputs = self._described([fed for graphs, _ in finished for fed in graphs.feeder.fed.values()])
         return run
 
-    def _schedule(
-        self, comparison: Comparison, models: Sequence[Model], relink: Relink, started: Runtimes
-    ) -> Iterator[Group]:
+    def _schedule(self, comparison: Comparison, models: Sequence[Model], relink: Relink) -> Iterator[Group]:
         """Samples are for the main graph. Any other is run once, on seeded values."""
-        program_of = cache(partial(Program, memory=DECODED_WEIGHTS))
         for group in self._groups:
             first = group is self._groups[0]
             pairs = (comparison.correspondence() if first else relink(group.shapes)) if comparison.b else [None]
             for links in pairs:
-                graphs = Graphs(comparison, models, links, self._options, started, program_of)
+                graphs = Graphs(comparison, models, links, self._options, self._runtimes, self._program_of)
                 if graphs.is_main or (first and graphs.plan):
                     yield graphs, group.samples if graphs.is_main else [Sample()]
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,33 +24,44 @@ _SURE_TO_END = 100  # times as long may a model without loops take: a small one 
 
 class Runtime(NamedTuple):
     title: str
-    run: Callable[[Any, str, Mapping[str, Array], Sequence[str]], list[Any]]  # the file, graph, inputs and outputs
+    open: Callable[[str | bytes], Any]
+    run: Callable[[Any, str, Mapping[str, Array], Sequence[str]], list[Any]]  # what was opened, graph, inputs, outputs
     skips: str = ""  # a storage type whose rounding it leaves out on a CPU
 
 
 class Runtimes:
-    """They work while mdiff evaluates the same models row by row."""
+    """They open the files while mdiff compares them, and run them while it evaluates them row by row."""
 
     def __init__(self, thread: ThreadPoolExecutor, worker: Worker) -> None:
         self._thread, self._worker = thread, worker
         self.used = False
 
+    def open(self, model: Model, program: Program) -> None:
+        """If that fails, it will again when the model is run, and is reported then."""
+        if runtime := self._of(model, program):
+            self._thread.submit(self._call, runtime, model, time_limit(model.size, {}), None)
+
     def start(self, model: Model, program: Program, feeds: Mapping[str, Array]) -> Future[dict[str, Array]] | None:
+        runtime = self._of(model, program)
+        return runtime and self._thread.submit(self._run, runtime, model, program, feeds)
+
+    def _of(self, model: Model, program: Program) -> Runtime | None:
         """None where the result would mislead; each session would draw other random numbers, for one."""
         runtime = RUNTIMES.get(model.format)
         if not (runtime and model.runnable) or program.draws or runtime.skips in program.storages:
             return None
         self.used = True
-        return self._thread.submit(self._run, runtime, model, program, feeds)
+        return runtime
 
     def _run(self, runtime: Runtime, model: Model, program: Program, feeds: Mapping[str, Array]) -> dict[str, Array]:
         graph = program.graph
         inputs = {port.name: _typed(feeds[port.tensor], port.value.dtype) for port in graph.inputs}
-        arguments = _handed_over(model.runnable or ""), graph.name, inputs, [port.name for port in graph.outputs]
-        loops = any(op.kind == "Loop" for node in graph.walk() for op in node.meaning)
-        seconds = time_limit(model.size, inputs) * (1 if loops else _SURE_TO_END)
-        results = self._worker.call(seconds, runtime.run, *arguments)
+        seconds = time_limit(model.size, inputs) * (1 if program.loops else _SURE_TO_END)
+        results = self._call(runtime, model, seconds, (graph.name, inputs, [port.name for port in graph.outputs]))
         return {port.tensor: widened(y) for port, y in zip(graph.outputs, results) if isinstance(y, np.ndarray)}
+
+    def _call(self, runtime: Runtime, model: Model, seconds: float, arguments: tuple[Any, ...] | None) -> list[Any]:
+        return self._worker.call(seconds, _in_child, runtime, _handed_over(model.runnable or ""), arguments)
 
 
 @contextmanager
@@ -76,26 +87,35 @@ def _typed(values: Array, dtype: str) -> Array:
 
 # In the child
 
-_session = cache(session)
+
+def _in_child(runtime: Runtime, model: str | bytes, arguments: tuple[Any, ...] | None) -> list[Any]:
+    opened = _opened(runtime, model)
+    return runtime.run(opened, *arguments) if arguments else []
 
 
-@cache
+@lru_cache(maxsize=2)  # the base, and one target after another
+def _opened(runtime: Runtime, model: str | bytes) -> Any:
+    return runtime.open(model)
+
+
+def _unload() -> None:
+    _opened.cache_clear()
+
+
+def _session(model: str | bytes) -> Any:
+    return session(model, arena=True)
+
+
+def _on_onnx_runtime(opened: Any, _: str, inputs: Mapping[str, Array], __: Sequence[str]) -> list[Any]:
+    return run_session(opened, inputs)
+
+
 def _interpreter(model: str | bytes) -> Any:
     source = {"model_path" if isinstance(model, str) else "model_content": model}
     return import_module("ai_edge_litert.interpreter").Interpreter(**source, num_threads=1)
 
 
-def _unload() -> None:
-    _session.cache_clear()
-    _interpreter.cache_clear()
-
-
-def _on_onnx_runtime(model: str | bytes, _: str, inputs: Mapping[str, Array], __: Sequence[str]) -> list[Any]:
-    return run_session(_session(model), inputs)
-
-
-def _on_litert(model: str | bytes, signature: str, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Any]:
-    interpreter = _interpreter(model)
+def _on_litert(interpreter: Any, signature: str, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Any]:
     if signature in interpreter.get_signature_list():
         runner = interpreter.get_signature_runner(signature)
         results = runner(**inputs)
@@ -112,4 +132,7 @@ def _on_litert(model: str | bytes, signature: str, inputs: Mapping[str, Array], 
     return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
 
 
-RUNTIMES = {"onnx": Runtime("ONNX Runtime", _on_onnx_runtime, "float16"), "tflite": Runtime("LiteRT", _on_litert)}
+RUNTIMES = {
+    "onnx": Runtime("ONNX Runtime", _session, _on_onnx_runtime, "float16"),
+    "tflite": Runtime("LiteRT", _interpreter, _on_litert),
+}

@@ -1,6 +1,7 @@
 """The walk along two graphs in step, which measures each row and finds where each divergence arises."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ from mdiff.numerics.agreement import distance
 from mdiff.numerics.evaluation import Blocked, Evaluation
 from mdiff.numerics.program import Cone
 from mdiff.numerics.rounding import Rounded
+from mdiff.ops.sessions import Data
 from mdiff.results.diff import Distance, Link, Row
 from mdiff.results.hazards import Hazard
 from mdiff.results.run import RowRun
+from mdiff.running import ahead
 from mdiff.running.own_error import Outcome, try_link
 from mdiff.running.plan import Check, Plan, Side, Values
 
@@ -25,6 +28,16 @@ class Detour(NamedTuple):
     failed: frozenset[Link]
     values: Values  # from before the stretch
     length: int
+
+
+class Measured(NamedTuple):
+    """What can be said of a link without knowing how the links before it fared."""
+
+    check: Check
+    values: Values
+    reference: Array
+    total: Distance | None
+    outcome: Outcome | Blocked | None
 
 
 class Walk:
@@ -45,30 +58,38 @@ class Walk:
 
     def run(self) -> dict[Row, RowRun]:
         """Afterwards the outputs can be taken from the `free` evaluations."""
-        checks = self._plan.checks
-        last_use = {link: check for check in checks for link in (check.link, *check.sources)}
-        for done, check in enumerate(checks):
-            self._tick(done / len(checks))
-            self._examine(check, *self.free)
-            for link in (check.link, *check.sources):
-                if last_use[link] is check:
+        last_use = {link: check for check in self._plan.checks for link in (check.link, *check.sources)}
+        for measured in ahead.results(self._jobs()):
+            self._settle(measured)
+            for link in (measured.check.link, *measured.check.sources):
+                if last_use[link] is measured.check:
                     self._detours.pop(link, None)
         return self._figures()
 
-    def _examine(self, check: Check, a: Evaluation, b: Evaluation) -> None:
+    def _jobs(self) -> Iterator[ahead.Job[Measured]]:
+        """The free evaluations go ahead, while other threads measure the rows behind them."""
+        checks, (a, b) = self._plan.checks, self.free
+        for done, check in enumerate(checks):
+            self._tick(done / len(checks))
+            reference, result = a.take(check.link.a), b.take(check.link.b)
+            taken = {source: a.take(source.a) for source in check.sources}
+            values = {source: found for source, found in taken.items() if isinstance(found, np.ndarray)}
+            if isinstance(reference, np.ndarray):
+                size = 0 if check.has_bodies else reference.size + check.weights  # only this thread hears Ctrl-C
+                yield ahead.Job(partial(self._measure, check, values, reference, result), size)
+
+    def _measure(self, check: Check, values: Values, reference: Array, result: Data | Blocked) -> Measured:
         link = check.link
-        reference, result = a.take(link.a), b.take(link.b)
-        taken = {source: a.take(source.a) for source in check.sources}
-        values = {source: found for source, found in taken.items() if isinstance(found, np.ndarray)}
-        if not isinstance(reference, np.ndarray):
-            return
-        if check.row and isinstance(result, np.ndarray):
-            total = distance(reference, link.to_a(result))
+        total = distance(reference, link.to_a(result)) if check.row and isinstance(result, np.ndarray) else None
+        fed = len(values) == len(check.sources) and not isinstance(result, list)
+        return Measured(check, values, reference, total, self._attempt(link, values, reference) if fed else None)
+
+    def _settle(self, measured: Measured) -> None:
+        check, values, reference, total, attempt = measured
+        link = check.link
+        if check.row and total:
             self._totals[check.row] = max(total, self._totals.get(check.row, total), key=_relative)
-        if len(values) < len(taken) or isinstance(result, list):
-            return
-        outcome = self._try(link, values, reference)
-        if outcome is None:
+        if (outcome := self._unblocked(attempt)) is None:
             return
         # What a fused node computes on the way counts only as far as it shows in the node's result.
         hidden = any(source in self._detours and self._plan.is_inside(source, link) for source in check.sources)
@@ -81,10 +102,15 @@ class Walk:
     def _sides(self, link: Link, values: Values) -> Iterator[Side]:
         return self._plan.sides(link, values, self._feeds, [evaluation.stored_as for evaluation in self.free])
 
-    def _try(self, link: Link, values: Values, reference: Array) -> Outcome | None:
+    def _attempt(self, link: Link, values: Values, reference: Array) -> Outcome | Blocked | None:
         a, b = self._sides(link, values)
         error_bound = link.error_bound + sum(source.error_bound for source in values)
-        outcome = try_link(link, a, b, reference, error_bound) if a.complete and b.complete else None
+        return try_link(link, a, b, reference, error_bound) if a.complete and b.complete else None
+
+    def _try(self, link: Link, values: Values, reference: Array) -> Outcome | None:
+        return self._unblocked(self._attempt(link, values, reference))
+
+    def _unblocked(self, outcome: Outcome | Blocked | None) -> Outcome | None:
         if isinstance(outcome, Blocked):
             self.blocks.append(outcome)
             return None

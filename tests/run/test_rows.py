@@ -172,7 +172,7 @@ def test_memory_does_not_grow_with_depth():
         return highest
 
     peak(2)  # imports
-    assert peak(200) < 30 * 256 * 256 * 4
+    assert peak(200) < 50 * 256 * 256 * 4
 
 
 FAULTS = {
