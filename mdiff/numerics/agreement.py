@@ -117,7 +117,8 @@ def _extent(values: Array) -> tuple[float, float]:
 
 def _larger_size(x: Array, y: Array) -> Array:
     sizes = np.asarray(abs(x))
-    return np.maximum(sizes, abs(y), out=sizes)
+    np.maximum(sizes, abs(y), out=sizes)
+    return sizes
 
 
 @np.errstate(over="ignore")
