@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mdiff.graph import Array, Inline, Node, Op, dtypes
+from mdiff.graph.builder import MADE_UP
 from mdiff.graph.dtypes import widened
 from mdiff.graph.model import NOTHING
 from mdiff.numerics import quantised
+from mdiff.numerics.clipping import clipping
 from mdiff.numerics.error_model import is_mask
 from mdiff.numerics.program import NARROW, SINGLE, Cone, Instruction, Program
 from mdiff.numerics.rounding import Exact
@@ -19,6 +21,7 @@ from mdiff.ops.evaluate import apply
 from mdiff.ops.runtime import CannotRun
 from mdiff.ops.sessions import Data, run_op
 from mdiff.results.hazards import Hazard, Risk
+from mdiff.results.run import Clipping
 
 _CODES = ("int4", "uint4", "int8", "uint8", "int16", "uint16")
 _SLOW_IN_NUMPY, _BULKY = ("Erf", "Gelu"), 1 << 16  # from so many values, ONNX Runtime is worth its session
@@ -56,10 +59,12 @@ class Evaluation:
         self._uses = Counter([*wanted, *(name for step in cone.instructions for name in step.reads)])
         self.overflows: dict[Node, str] = {}  # where a finite value did not fit its type
         self.events: dict[Node, Hazard] = {}  # where infinity or NaN begins; only with the model's own rounding
+        self.clipped: dict[str, Clipping] = {}  # by the tensor that holds the codes; if the rounding asks for it
         self.blocks: list[Blocked] = []
         self._remainders: dict[str, Array] = {}
         self._known = {
-            name: self._fed(values, stored_as.get(name) or program.dtypes.get(name)) for name, values in given.items()
+            name: self._fed(name, values, stored_as.get(name) or program.dtypes.get(name))
+            for name, values in given.items()
         }
         # The type of each given tensor, and of each result.
         self.stored_as = {name: found.dtype for name, found in self._known.items() if isinstance(found, Held)}
@@ -92,7 +97,7 @@ class Evaluation:
             return self._block(reader, f"its weights are not there: {tensor.absent}")
         return Held(self._rounding.constant(tensor), tensor.dtype)
 
-    def _fed(self, values: Data | Blocked, stated: str | None) -> Held | Blocked:
+    def _fed(self, name: str, values: Data | Blocked, stated: str | None) -> Held | Blocked:
         """Values from outside, in the tensor's own type."""
         if not isinstance(values, np.ndarray):
             return values if isinstance(values, Blocked) else Held(values, "")
@@ -102,6 +107,8 @@ class Evaluation:
                 self._rounding.store(values.astype(SINGLE if dtype in NARROW else dtype, copy=False), dtype), dtype
             )
         if dtype in _CODES and values.dtype.kind == "f":
+            if self._rounding.notes_clipping and (encoding := self._program.encoding(name)):
+                self._note_clipping(name, values, dtype, np.asarray(encoding.scale), np.asarray(encoding.zero_point))
             return Held(np.asarray(self._rounding.quantise(values.astype(SINGLE), dtype)), dtype)
         return Held(values.astype(dtypes.holder(dtype), copy=False), dtype)
 
@@ -124,7 +131,7 @@ class Evaluation:
     def _compute(self, step: Instruction, operands: list[Held]) -> list[Held]:
         op, arrays = step.op, [operand.data for operand in operands]
         if op.kind in quantised.KINDS:
-            recode = partial(_recode, rounding := self._rounding.at(step), op, *operands)
+            recode = partial(self._recode, rounding := self._rounding.at(step), op, *operands)
             lasting = op.kind == "DequantizeLinear" and not rounding.moves_constants
             return self._with_remainder(op, operands, self._program.dequantised(op, recode) if lasting else recode())
         typing = operands[1:] if op.kind == "CastLike" else operands
@@ -151,7 +158,7 @@ class Evaluation:
         if unrounded and is_mask(-operands[1].data).all():
             x, decoded = (
                 operands[0].data,
-                _recode(Exact(), replace(op, kind="DequantizeLinear"), results[0], *operands[1:]),
+                self._recode(Exact(), replace(op, kind="DequantizeLinear"), results[0], *operands[1:]),
             )
             self._remainders[op.outputs[0]] = np.where(is_mask(x) | (decoded[0].data != 0), 0, x)
         return results
@@ -183,22 +190,36 @@ class Evaluation:
         elif np.isposinf(stored.data).any() and all(np.isfinite(values).all() for values in before):
             self.events.setdefault(step.node, Hazard("infinity begins", Risk.INFINITY))
 
+    def _recode(
+        self, rounding: Exact, op: Op, x: Held, scale: Held | None = None, zero: Held | None = None
+    ) -> list[Held]:
+        if op.kind == "DynamicQuantizeLinear":
+            step, offset = quantised.run_time_encoding(x.data)
+            codes = rounding.quantise(x.data / step + offset, "uint8", offset)
+            return [Held(np.asarray(codes), "uint8"), Held(step, SINGLE), Held(offset, "uint8")]
+        settings = (
+            given.data if given and given.dtype else np.asarray(usual) for given, usual in ((scale, 1), (zero, 0))
+        )
+        values, step, offset = quantised.aligned(x.data, *settings, attrs=op.attrs)
+        stated = dtypes.BY_CODE[op.attrs["output_dtype"]]
+        if op.kind == "QuantizeLinear":
+            dtype = stated or (zero and zero.dtype) or "uint8"
+            codes = np.asarray(values / step + offset)
+            if rounding.notes_clipping and op.inputs[0] in self._program.varying:
+                self._note_clipping(op.outputs[0], codes, dtype, step, offset, op.inputs[0])
+            return [Held(np.asarray(rounding.quantise(codes, dtype, offset)).reshape(x.data.shape), dtype)]
+        real = rounding.codes(values)
+        out = (
+            np.empty_like(real) if real is values else np.asarray(real)
+        )  # the rest is in place, since weights are large
+        real = np.multiply(np.subtract(real, offset, out=out) if offset.any() else real, step, out=out)
+        return [Held(real.reshape(x.data.shape), stated or (scale and scale.dtype) or SINGLE)]
 
-def _recode(rounding: Exact, op: Op, x: Held, scale: Held | None = None, zero: Held | None = None) -> list[Held]:
-    if op.kind == "DynamicQuantizeLinear":
-        step, offset = quantised.run_time_encoding(x.data)
-        codes = rounding.quantise(x.data / step + offset, "uint8", offset)
-        return [Held(np.asarray(codes), "uint8"), Held(step, SINGLE), Held(offset, "uint8")]
-    settings = (given.data if given and given.dtype else np.asarray(usual) for given, usual in ((scale, 1), (zero, 0)))
-    values, step, offset = quantised.aligned(x.data, *settings, attrs=op.attrs)
-    stated = dtypes.BY_CODE[op.attrs["output_dtype"]]
-    if op.kind == "QuantizeLinear":
-        dtype = stated or (zero and zero.dtype) or "uint8"
-        return [Held(np.asarray(rounding.quantise(values / step + offset, dtype, offset)).reshape(x.data.shape), dtype)]
-    real = rounding.codes(values)
-    out = np.empty_like(real) if real is values else np.asarray(real)  # the rest is in place, since weights are large
-    real = np.multiply(np.subtract(real, offset, out=out) if offset.any() else real, step, out=out)
-    return [Held(real.reshape(x.data.shape), stated or (scale and scale.dtype) or SINGLE)]
+    def _note_clipping(
+        self, name: str, codes: Array, dtype: str, step: Array, zero: Array, real: str = MADE_UP
+    ) -> None:
+        if found := clipping(name if real.startswith(MADE_UP) else real, codes, dtype, step, zero):
+            self.clipped[name] = found
 
 
 def _held(result: Data, dtype: str) -> Held:

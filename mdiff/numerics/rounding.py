@@ -24,6 +24,7 @@ class Exact:
 
     moves_constants = False
     is_watched = False  # for overflow, infinity and NaN
+    notes_clipping = False
 
     def at(self, step: Instruction) -> "Exact":
         """What rounds this instruction's results."""
@@ -54,6 +55,9 @@ class Exact:
 class Rounded(Exact):
     is_watched = True
 
+    def __init__(self, notes_clipping: bool = False) -> None:
+        self.notes_clipping = notes_clipping
+
     def store(self, values: Array, dtype: str) -> Array:
         if dtype not in NARROW:
             return values
@@ -68,6 +72,11 @@ class Rounded(Exact):
         whole = np.asarray(np.rint(codes - shift))  # ties go to even before the shift
         whole += shift
         return np.clip(whole, *code_range(dtype), out=whole).astype(dtypes.holder(dtype))
+
+
+class Unclipped(Exact):
+    def quantise(self, codes: Array, dtype: str, zero: Array | None = None) -> Array:
+        return unclipped(codes, dtype, zero)
 
 
 class Perturbed(Exact):

@@ -100,6 +100,9 @@ class WeightPair(NamedTuple):
     channel_axis: int = 0
 
 
+RANGES_NOT_CHECKED = "whether the quantisation ranges fit your data was not checked; --run with --inputs shows that"
+
+
 class Link(NamedTuple):
     """Two tensors that hold the same values if the models agree up to there."""
 
@@ -203,7 +206,8 @@ class Comparison:
     networks: tuple[Model, Model] | None = None  # what was compared of `a` and `b`, without their packaging
 
     def with_run(self, run: Run) -> Comparison:
-        return replace(self, run=run, unchecked=[*self.unchecked, *run.unchecked])
+        notes = [note for note in self.notes if not (note is RANGES_NOT_CHECKED and run.checked_ranges)]
+        return replace(self, run=run, unchecked=[*self.unchecked, *run.unchecked], notes=notes)
 
     @property
     def measured(self) -> list[tuple[Row, RowRun]]:

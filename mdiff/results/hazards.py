@@ -44,6 +44,7 @@ class Risk(Enum):
     OVERFLOW = auto()
     NAN = auto()
     INFINITY = auto()
+    CLIPPING = auto()
     RUINED_OUTPUT = auto()
 
 

@@ -7,6 +7,27 @@ from typing import NamedTuple
 from mdiff.results.diff import Distance, Impact, Row
 from mdiff.results.hazards import Hazard, Risk
 
+NOTICEABLE_LOSS = 0.1  # to a quantisation range; cutting off one value in a thousand costs a few hundredths
+
+
+class Clipping(NamedTuple):
+    """What a quantisation range cuts off a tensor."""
+
+    tensor: str
+    loss: float  # relative to how much its values vary
+    share: float  # of its values
+    reach: tuple[float, float]
+    limits: tuple[float, float]
+    side: str = ""  # "A" or "B"
+
+    @property
+    def hazard(self) -> Hazard:
+        reach, limits = (f"{low:.3g} to {high:.3g}" for low, high in (self.reach, self.limits))
+        text = f"in {self.side}, {self.tensor} spans {reach} and is quantised to {limits}: "
+        return Hazard(
+            f"{text}{100 * self.share:.3g}% of its values are clipped, an error of {self.loss:.2g}", Risk.CLIPPING
+        )
+
 
 class DeviceRun(NamedTuple):
     """A tensor that a device wrote, against what the model makes of the device's earlier tensors."""
@@ -22,8 +43,9 @@ class RowRun(NamedTuple):
     total: Distance | None = None  # with each side on its own values
     own: Distance | None = None  # with both models on the values of A
     unexplained: bool = False  # the own error is more than precision explains
-    events: tuple[Hazard, ...] = ()  # where infinity or NaN begins
+    events: tuple[Hazard, ...] = ()  # where infinity or NaN begins, or a range clips the user's samples
     device: DeviceRun | None = None
+    clipping: Clipping | None = None  # in one sample; pooling makes it an event
 
     @property
     def diverges(self) -> bool:
@@ -106,6 +128,7 @@ class Run:
     """The numbers that the models gave on the CPU. Errors are pooled over the samples."""
 
     samples: int = 1
+    checked_ranges: bool = False  # the rows were measured on the user's own samples
     inputs: list[str] = field(default_factory=list)  # what was fed, in words
     outputs: list[OutputRun] = field(default_factory=list)
     rows: dict[Row, RowRun] = field(default_factory=dict)  # in the rows' order; those that only move data have none

@@ -79,7 +79,7 @@ class Graphs:
         result, feeds = Run(), self.feeds(sample)
         pending = list(map(self._runtimes.start, self._models, self.programs, feeds))
         if self.plan:
-            walk = Walk(self.plan, feeds, tick)
+            walk = Walk(self.plan, feeds, sample.source is not None, tick)
             result.rows, free, blocks = walk.run(), walk.free, [[], walk.blocks]
             self.undone |= walk.undone
         else:
@@ -94,6 +94,7 @@ class Graphs:
             compare_outputs(ran, links, self._options, self._prefix, result)
             self.telling = _telling(ran, self.plan, self.stored_as[0])
         self.trusted &= hold_to_runtimes(ran, links, self._options, result)
+        result.checked_ranges = bool(self.plan and result.rows) and sample.source is not None
         if sample.expected is not None:
             result.outputs += against_expected(ran, links, sample.expected, self._options)
         if dump is not None:

@@ -7,7 +7,7 @@ from math import sqrt
 
 from mdiff.numerics.error_model import RUINED
 from mdiff.results.diff import Distance, Impact, Row
-from mdiff.results.run import Choices, DeviceRun, Loss, OutputRun, RowRun, Run
+from mdiff.results.run import NOTICEABLE_LOSS, Choices, DeviceRun, Loss, OutputRun, RowRun, Run
 
 
 @dataclass(slots=True)
@@ -44,7 +44,7 @@ class _Distances:
 class _RowPool:
     def __init__(self) -> None:
         self._total, self._own, self._device = _Distances(), _Distances(), _Distances()
-        self._found = RowRun()
+        self._found, self._clipped = RowRun(), 0.0  # the sum of the squared losses
 
     def add(self, figures: RowRun) -> None:
         self._total.add(figures.total)
@@ -52,12 +52,18 @@ class _RowPool:
         self._device.add(figures.device and figures.device.own)
         old = self._found
         device = old.device if old.device and old.device.diverges else figures.device or old.device
-        self._found = RowRun(None, None, old.unexplained or figures.unexplained, old.events or figures.events, device)
+        self._clipped += figures.clipping.loss**2 if figures.clipping else 0
+        worst = max(filter(None, (old.clipping, figures.clipping)), key=lambda found: found.loss, default=None)
+        unexplained, events = old.unexplained or figures.unexplained, old.events or figures.events
+        self._found = RowRun(None, None, unexplained, events, device, worst)
 
-    def pooled(self) -> RowRun:
+    def pooled(self, real_samples: int) -> RowRun:
         found, error = self._found, self._device.pooled()
         device = found.device and error and DeviceRun(error, *found.device[1:])
-        return found._replace(total=self._total.pooled(), own=self._own.pooled(), device=device)
+        clipped = (
+            [found.clipping.hazard] if found.clipping and sqrt(self._clipped / real_samples) > NOTICEABLE_LOSS else []
+        )
+        return RowRun(self._total.pooled(), self._own.pooled(), found.unexplained, (*found.events, *clipped), device)
 
 
 class _OutputPool:
@@ -104,11 +110,12 @@ class Pool:
         self._outputs: dict[tuple[str, str, str], _OutputPool] = {}
         self._unchecked: dict[str, None] = {}
         self._notes: dict[str, None] = {}
-        self._rounds = False
+        self._rounds, self._real_samples = False, 0
 
     def add(self, sample: str, run: Run, rounds: bool) -> None:
         """`rounds` is whether rounding can be why its outputs are not close."""
         self._rounds |= rounds
+        self._real_samples += run.checked_ranges
         for row, figures in run.rows.items():
             self._rows[row].add(figures)
         for output in run.outputs:
@@ -117,7 +124,8 @@ class Pool:
         self._notes |= dict.fromkeys(run.notes)
 
     def pooled(self, rows: Iterable[Row]) -> Run:
-        run = Run(rows={row: self._rows[row].pooled() for row in rows if row in self._rows})
+        run = Run(rows={row: self._rows[row].pooled(self._real_samples) for row in rows if row in self._rows})
+        run.checked_ranges = self._real_samples > 0
         run.outputs = [output.pooled(self._drift(run)) for output in self._outputs.values()]
         run.unchecked, run.notes = list(self._unchecked), list(self._notes)
         return run

@@ -43,13 +43,16 @@ class Measured(NamedTuple):
 class Walk:
     """A and B each run freely, which gives the total error. Each row of B also runs on A's values: its own error."""
 
-    def __init__(self, plan: Plan, feeds: Sequence[Mapping[str, Array]], tick: Callable[[float], None]) -> None:
-        """`tick` is told the share that is done."""
+    def __init__(
+        self, plan: Plan, feeds: Sequence[Mapping[str, Array]], real: bool, tick: Callable[[float], None]
+    ) -> None:
+        """Only `real` values can tell whether a range fits. `tick` is told the share that is done."""
         self._plan, self._feeds, self._tick = plan, feeds, tick
         self.free = [
-            Evaluation(program, program.whole, plan.wanted(side), fed, Rounded())
+            Evaluation(program, program.whole, plan.wanted(side), fed, Rounded(real and not side))
             for side, (program, fed) in enumerate(zip(plan.programs, feeds))
         ]
+        self._clipped = self.free[0].clipped if real else None
         self._totals: dict[Row, Distance] = {}
         self._outcomes: dict[Link, list[tuple[Row, Outcome]]] = {}
         self._detours: dict[Link, Detour] = {}
@@ -105,7 +108,7 @@ class Walk:
     def _attempt(self, link: Link, values: Values, reference: Array) -> Outcome | Blocked | None:
         a, b = self._sides(link, values)
         error_bound = link.error_bound + sum(source.error_bound for source in values)
-        return try_link(link, a, b, reference, error_bound) if a.complete and b.complete else None
+        return try_link(link, a, b, reference, error_bound, self._clipped) if a.complete and b.complete else None
 
     def _try(self, link: Link, values: Values, reference: Array) -> Outcome | None:
         return self._unblocked(self._attempt(link, values, reference))
@@ -180,8 +183,13 @@ class Walk:
     def _figures(self) -> dict[Row, RowRun]:
         figures = {row: RowRun(total) for row, total in self._totals.items()}
         outcomes = [found for blamed in self._outcomes.values() for found in blamed]
+        clipped = [(row, outcome.clipped) for row, outcome in outcomes if outcome.clipped]
         for row, outcome in sorted(outcomes, key=lambda found: (found[1].unexplained, found[1].own.relative)):
             figures[row] = figures.get(row, RowRun())._replace(own=outcome.own, unexplained=outcome.unexplained)
+        for row, (name, clipping) in sorted(clipped, key=lambda each: each[1][1].loss):
+            step = self._plan.programs[clipping.side == "B"].producers.get(name)
+            row = self._plan.row_of[step.node] if step else row
+            figures[row] = figures.get(row, RowRun())._replace(clipping=clipping)
         for evaluation, where in zip(self.free, ("in A", "in B")):
             for node, event in evaluation.events.items():
                 found = figures.get(row := self._plan.row_of[node], RowRun())

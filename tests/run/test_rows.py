@@ -65,6 +65,51 @@ def test_quantisation_explains_rounding_and_clipping_but_no_wrong_channel():
     assert diverging(run(base, quantised(flipped(W)))) == ["h"]
 
 
+def hazards(found):
+    return [text for figures in found.rows.values() for text in figures.events]
+
+
+@pytest.mark.parametrize("side", "AB")
+def test_a_range_that_clips_real_inputs_is_a_hazard(side):
+    pair = [model(PLAIN, w=W, v=V), quantised(W, step=0.005)][:: 1 if side == "B" else -1]
+    x = noise(4, 16)
+    result = mdiff.diff(*pair, inputs={"x": x})
+    [text] = hazards(result.run)
+    assert text.startswith(f"in {side}, c spans {(x @ W).min():.2g}"[:-1]) and "quantised to -0.64 to 0.635" in text
+    assert result.passes("unknown") and not result.passes("hazard")
+    assert "fit your data" not in str(result)
+    assert hazards(run(*pair)) == []  # noise is not data
+
+
+def squeezed(before, after, step, zero=128):
+    """A tensor as it is, and quantised."""
+    ports = "float[64, 64] x", "float[64, 64] y"
+    constants = {"s": np.float32(step), "z": np.uint8(zero), "low": np.float32(0), "high": np.float32(6)}
+    coded = f"h = Neg(x) q = QuantizeLinear(h, s, z) d = DequantizeLinear(q, s, z) y = {after}"
+    return model(f"d = Neg(x) y = {before}", *ports, **constants), model(coded, *ports, **constants)
+
+
+@pytest.mark.parametrize(
+    ("pair", "size", "expected"),
+    [
+        (squeezed("Sin(d)", "Sin(d)", 2.6 / 128), 1, 0),  # the 99th percentile
+        (squeezed("Sin(d)", "Sin(d)", 1 / 128), 1, 1),
+        (squeezed("Sigmoid(d)", "Sigmoid(d)", 8 / 128), 20, 0),
+        (squeezed("Clip(d, low, high)", "Identity(d)", 6 / 255, 0), 10, 0),
+        (squeezed("Clip(d, low, high)", "Identity(d)", 2 / 255, 0), 10, 1),
+        (squeezed("Relu(d)", "Identity(d)", 6 / 255, 0), 10, 1),
+    ],
+)
+def test_clipping_is_quiet_where_it_costs_little(pair, size, expected):
+    assert len(hazards(run(*pair, inputs={"x": size * noise(64, 64)}))) == expected
+
+
+def test_clipping_is_pooled_over_the_samples():
+    pair, usual, wide = squeezed("Sin(d)", "Sin(d)", 4 / 128), {"x": noise(64, 64)}, {"x": 3 * noise(64, 64)}
+    assert hazards(run(*pair, inputs=[wide, usual]))
+    assert not hazards(run(*pair, inputs=[wide, *[usual] * 15]))
+
+
 @pytest.mark.parametrize(("zero", "expected"), [(0, []), (128, ["r"])])
 def test_a_range_from_zero_stands_for_a_relu(zero, expected):
     base = model(PLAIN.replace("Tanh", "Relu"), w=W, v=V)

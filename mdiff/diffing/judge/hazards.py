@@ -15,6 +15,7 @@ from mdiff.graph.dtypes import BITS, FLOATS, INTEGERS
 from mdiff.ops import kinds
 from mdiff.ops.ranges import ANY, UNIT, Range
 from mdiff.ops.table import AxisUse, info
+from mdiff.results.diff import RANGES_NOT_CHECKED
 from mdiff.results.hazards import Hazard, Risk
 from mdiff.text import counted
 
@@ -61,7 +62,7 @@ def calibration_note(a: Net, b: Net) -> Iterator[str]:
     """What no graph can show: whether the ranges that only one model is quantised to fit its data."""
     ours, theirs = ({limits_of(hop) for hops in net.hops.values() for hop in hops} - {ANY} for net in (a, b))
     if ours != theirs:
-        yield "whether the quantisation ranges fit your data was not checked; --run with --inputs shows that"
+        yield RANGES_NOT_CHECKED
 
 
 def other_calibration(ours: Range, theirs: Range) -> Hazard | None:

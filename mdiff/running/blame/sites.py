@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from mdiff.graph import Array, Node
+from mdiff.graph import Node
 from mdiff.numerics.program import NARROW, Instruction
-from mdiff.numerics.rounding import Exact, Rounded, unclipped
+from mdiff.numerics.rounding import Exact, Rounded, Unclipped
 from mdiff.ops import kinds
 from mdiff.results.diff import Row
 from mdiff.results.run import Culprit
@@ -123,12 +123,7 @@ class Sparing(Rounded):
         return self._instead(step) or self
 
 
-class _Unclipped(Exact):
-    def quantise(self, codes: Array, dtype: str, zero: Array | None = None) -> Array:
-        return unclipped(codes, dtype, zero)
-
-
-_CLIPPED, _UNCLIPPED = Exact(), _Unclipped()
+_CLIPPED, _UNCLIPPED = Exact(), Unclipped()
 
 
 def _has_clip(steps: list[Instruction]) -> bool:
