@@ -3,9 +3,9 @@
 import struct
 
 from mdiff.readers.executorch import schemas
-from mdiff.readers.executorch.flatbuffer import fields
 from mdiff.readers.executorch.program import Program
 from mdiff.readers.executorch.xnnpack.schema import GRAPH
+from mdiff.readers.kit.flatbuffer import fields
 from tests import FIXTURES
 
 FOLDER = FIXTURES / "executorch"

@@ -55,8 +55,6 @@ class Storage:
 
 
 class Call(call.Call):
-    malformed = (*call.MALFORMED, AttributeError)
-
     def __init__(
         self,
         builder: Builder,

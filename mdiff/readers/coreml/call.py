@@ -9,13 +9,9 @@ from mdiff.graph import Builder, Dim, Tensor, Untranslatable, Value
 from mdiff.readers.kit import call
 from mdiff.readers.kit.inference import is_setting
 
-MALFORMED = (*call.MALFORMED, AttributeError)  # a setting may be a number where a mode is expected
-
 
 class Call(call.Call):
     """Hands out arguments as tensors or as settings, and remembers which way each one went."""
-
-    malformed = MALFORMED
 
     def __init__(
         self,

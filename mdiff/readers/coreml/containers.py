@@ -10,10 +10,10 @@ import orjson
 
 from mdiff import textfile
 from mdiff.errors import MdiffError
-from mdiff.readers.coreml.call import MALFORMED
 from mdiff.readers.coreml.mil.blobs import Folder, inside
 from mdiff.readers.formats import NO_MODEL_IN_FOLDER
 from mdiff.readers.kit import zips
+from mdiff.readers.kit.call import MALFORMED
 
 ESPRESSO = "a compiled neural network (espresso), which mdiff does not read; pass the .mlmodel it was compiled from"
 

@@ -9,11 +9,11 @@ from mdiff.errors import MdiffError
 from mdiff.graph import Graph, Model, Node, Op, dtypes
 from mdiff.graph.vocabulary import DEFAULTS
 from mdiff.readers.coreml import interface
-from mdiff.readers.coreml.call import MALFORMED
 from mdiff.readers.coreml.interface import Feature
 from mdiff.readers.coreml.mil.blobs import Blobs, Folder
 from mdiff.readers.coreml.mil.program import Program
 from mdiff.readers.coreml.mil.translate import translate
+from mdiff.readers.kit.call import MALFORMED
 
 _CONVERTED = {"float16", "float32", "float64", "int8", "int32"}  # the types of an MLMultiArray
 

@@ -5,15 +5,16 @@ from pathlib import Path
 from mdiff.errors import MdiffError
 from mdiff.graph import Model
 from mdiff.readers.executorch.delegates import Delegates
-from mdiff.readers.executorch.flatbuffer import Table
 from mdiff.readers.executorch.methods import Method
-from mdiff.readers.executorch.program import CORRUPT, Program
+from mdiff.readers.executorch.program import Program
+from mdiff.readers.kit.call import MALFORMED
+from mdiff.readers.kit.flatbuffer import Table
 
 
 def read(path: Path) -> Model:
     try:
         return _read(path, Program(path.with_suffix(".pte") if path.suffix == ".ptd" else path))
-    except CORRUPT as error:
+    except MALFORMED as error:
         raise MdiffError("this ExecuTorch program is cut short or corrupt; copy or export it again") from error
 
 

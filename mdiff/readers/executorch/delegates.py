@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from mdiff.graph import Backend, Builder, Node, Op, Untranslatable
-from mdiff.readers.executorch.flatbuffer import Table
 from mdiff.readers.executorch.program import Program
 from mdiff.readers.executorch.values import Values
+from mdiff.readers.kit.flatbuffer import Table
 
 # By backend: its name for people, and the module whose `inline` reads it.
 _READABLE = {"XnnpackBackend": ("XNNPACK", "xnnpack"), "CoreMLBackend": ("Core ML", "coreml")}

@@ -8,9 +8,9 @@ from mdiff.graph import PORTABLE, Value
 from mdiff.readers import aten
 from mdiff.readers.aten import Name, Operator
 from mdiff.readers.executorch import own_ops
-from mdiff.readers.executorch.flatbuffer import Table
 from mdiff.readers.executorch.schemas import DTYPES
 from mdiff.readers.executorch.values import Values
+from mdiff.readers.kit.flatbuffer import Table
 
 _VIEW = "executorch_prim::et_view"
 _TRUTHS = frozenset(("eq", "ge", "gt", "le", "lt", "ne", "sym_not"))

@@ -6,11 +6,11 @@ from mdiff.errors import MdiffError
 from mdiff.graph import Graph, Node, Op, Port, Value
 from mdiff.readers.executorch import kernels
 from mdiff.readers.executorch.delegates import Delegates
-from mdiff.readers.executorch.flatbuffer import Table
 from mdiff.readers.executorch.free_axes import settle_input_shapes
 from mdiff.readers.executorch.program import Program
 from mdiff.readers.executorch.values import Values, stored_name
 from mdiff.readers.kit.files import MAX_NESTING
+from mdiff.readers.kit.flatbuffer import Table
 
 _STACKS = "executorch_prim::et_copy_index"  # writes one iteration's result into its row
 

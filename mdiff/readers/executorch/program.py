@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdiff.graph import Absent, Shape, Tensor, dtypes
-from mdiff.readers.executorch import flatbuffer, schemas
-from mdiff.readers.executorch.flatbuffer import Table
-from mdiff.readers.kit import files
-
-CORRUPT = (struct.error, LookupError, ValueError, TypeError)  # what wrong offsets and indices raise
+from mdiff.readers.executorch import schemas
+from mdiff.readers.kit import files, flatbuffer
+from mdiff.readers.kit.call import MALFORMED
+from mdiff.readers.kit.flatbuffer import Table
 
 # The headers that follow each file's identifier, as far as the offset of its first segment.
 _PROGRAM_HEADER = struct.Struct("<8x4s12xQ")
@@ -124,7 +123,7 @@ class Program:
                 table = self.parse(schemas.DATA, "Data", data, range(len(data) if magic == b"FT01FH01" else 0))
             segments = _segments(path, table, start)
             return {entry["key"]: segments[entry["segment"]] for entry in table["named_data"]}
-        except CORRUPT:
+        except MALFORMED:
             return {}
 
     def _why_not_external(self) -> str:

@@ -1,6 +1,6 @@
 """The layout of a .pte program and of a .ptd file, as of ExecuTorch 1.7."""
 
-from mdiff.readers.executorch.flatbuffer import Schema
+from mdiff.readers.kit.flatbuffer import Schema
 
 # By PyTorch's code for each.
 DTYPES = {

@@ -19,10 +19,10 @@ from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Inline, Node, Op, Port, Tensor, Value, dtypes
 from mdiff.graph.derived import Moved
 from mdiff.readers.aten import Name
-from mdiff.readers.executorch.flatbuffer import Table
 from mdiff.readers.executorch.program import Program
 from mdiff.readers.executorch.schemas import DTYPES
 from mdiff.readers.kit import files, naming
+from mdiff.readers.kit.flatbuffer import Table
 from mdiff.readers.kit.idioms import Idioms
 
 _NUMBERS = {"Int": "int64", "Bool": "bool", "Double": "float32"}

@@ -9,6 +9,7 @@ inference     a `Builder` that infers the shapes which a file leaves out
 quantisation  QuantizeLinear and DequantizeLinear around an integer kernel
 naming        unique names, and those of states
 files         weights on disk, and the limits on what a file may ask for
+flatbuffer    parsing by a schema that is written as data
 protobuf      parsing that skips the weights
 zips          archives, and the limits on what they may unpack to
 """

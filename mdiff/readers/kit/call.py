@@ -1,7 +1,8 @@
 """One node as its translation sees it. A node that a translation does not account for in full stays untranslated."""
 
+import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from mdiff.readers.kit.idioms import Idioms
 
 Results = str | Sequence[str]  # what a translation returns: the tensors that are its node's outputs
 
-# What a translation raises when a file gives an op operands or settings of the wrong kind, length or range.
-MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
+# What reading raises when a file has operands, settings or offsets of the wrong kind, length or range.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
 
 REQUIRED: Any = object()
 
@@ -22,8 +23,6 @@ def as_list(results: Results) -> list[str]:
 
 class Call(Idioms):
     """Hands out a node's attributes, and remembers which are unread. Each format adds its way to name operands."""
-
-    malformed: ClassVar[tuple[type[Exception], ...]] = MALFORMED
 
     def __init__(self, builder: Builder, attributes: Mapping[str, Any]) -> None:
         super().__init__(builder)
@@ -41,7 +40,7 @@ class Call(Idioms):
         try:
             with np.errstate(all="ignore"):  # a bound of 3e38 is infinite in half precision, as it is when it runs
                 results = self.finish(as_list(translation(self)))
-        except self.malformed as error:
+        except MALFORMED as error:
             raise Untranslatable from error  # a malformed node costs only itself
         if len(results) != outputs or any(map(self.matters, self.unread)):
             raise Untranslatable

@@ -19,7 +19,7 @@ def read(path: Path) -> Model:
         try:
             for name, member in members.programs().items():
                 _add_program(model, name, members.json(member), Weights(members, name))
-        except (*MALFORMED, AttributeError, RecursionError) as error:
+        except (*MALFORMED, RecursionError) as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else "a field is not of its type"
             raise MdiffError(f"the program is corrupt, or of an unknown version: {reason}") from None
         model.metadata |= members.extra_files()

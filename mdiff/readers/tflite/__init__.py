@@ -1,13 +1,13 @@
 """TFLite flatbuffers."""
 
 import mmap
-import struct
 from functools import cache
 from operator import is_
 from pathlib import Path
 
 from mdiff.errors import MdiffError
 from mdiff.graph import Model
+from mdiff.readers.kit.call import MALFORMED
 from mdiff.readers.kit.files import mapped
 from mdiff.readers.tflite.accessors import litert, tables, text
 from mdiff.readers.tflite.buffers import Buffers
@@ -21,8 +21,7 @@ from mdiff.readers.tflite.variables import with_state_ports
 def read(path: Path) -> Model:
     try:
         return _read(path, mapped(path))
-    except (struct.error, LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
-        # The generated accessors check nothing, so a wrong offset shows as any of these.
+    except MALFORMED as error:  # the generated accessors check no offset
         raise MdiffError("this TFLite file is cut short or corrupt; copy or convert it again") from error
 
 

@@ -1,6 +1,7 @@
 """LiteRT's schema, and plain values from the methods that flatbuffers generates for it."""
 
 from collections.abc import Callable
+from hashlib import sha256
 from typing import Any
 
 from mdiff.graph.schemas import schema
@@ -32,3 +33,11 @@ def text(string: bytes | None) -> str:
 def numbers(vector: Any) -> tuple[Any, ...]:
     """A vector that is left out comes as 0 from a method, and as None from an unpacked table."""
     return () if vector is None or isinstance(vector, int) else tuple(vector.tolist())
+
+
+def describe(data: bytes) -> str:
+    """Bytes as something to show and compare: short text as it is, anything else by its digest."""
+    words = data.rstrip(b"\0").decode(errors="replace")
+    if len(words) <= 1000 and words.isprintable() and "\ufffd" not in words:
+        return words
+    return f"{len(data):,} bytes, SHA-256 {sha256(data).hexdigest()[:16]}"

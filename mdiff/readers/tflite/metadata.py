@@ -4,20 +4,17 @@
 alone, so the parts that change results are described here.
 """
 
-import struct
-import zlib
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile, is_zipfile
+from zipfile import is_zipfile
 
-from flatbuffers import number_types
-from flatbuffers.table import Table
-
+from mdiff.errors import MdiffError
 from mdiff.graph import Model
-from mdiff.readers.tflite.accessors import text
-from mdiff.readers.tflite.options import describe
+from mdiff.readers.kit import flatbuffer, zips
+from mdiff.readers.kit.flatbuffer import Table
+from mdiff.readers.tflite.accessors import describe, text
 from mdiff.text import counted
 
 PROVENANCE = {
@@ -29,35 +26,32 @@ PROVENANCE = {
 }
 MAX_LISTED_BYTES = 1 << 22  # a larger packed file is not opened; the zip's own checksum stands for it
 
-# A table maps each field's name to its number and type. A list is a vector, and a tuple the members of a union.
-_BYTE, _UINT, _FLOAT = number_types.Uint8Flags, number_types.Uint32Flags, number_types.Float32Flags
-_FILE = {"name": (0, str), "type": (2, _BYTE), "locale": (3, str)}
-_PROCESSES = {
-    "normalization": {"mean": (0, [_FLOAT]), "std": (1, [_FLOAT])},
-    "score calibration": {"transformation": (0, _BYTE), "default": (1, _FLOAT)},
-    "score threshold": {"threshold": (0, _FLOAT)},
-    "WordPiece tokenizer": {"files": (0, [_FILE])},
-    "SentencePiece tokenizer": {"files": (0, [_FILE]), "more files": (1, [_FILE])},
-    "regex tokenizer": {"delimiter": (0, str), "files": (1, [_FILE])},
+_SCHEMA: flatbuffer.Schema = {
+    "Model": "name:str description:str version:str subgraphs:[Subgraph] author:str license:str files:[File]",
+    "Subgraph": """name:str description:str input:[Tensor] output:[Tensor] files:[File] input_steps:[Step]
+        output_steps:[Step] input_groups:[Unread] output_groups:[Unread] custom:[Custom]""",
+    "Tensor": "name:str description:str axes:[str] content:Content steps:[Step] statistics:Unread files:[File]",
+    "File": "name:str description:str type:B locale:str",
+    "Custom": "name:str data:bytes",
+    "Unread": "",
+    # The names of these members and of their fields are shown to users.
+    "Content": "options:AnyContent",
+    "AnyContent": ("features:Unread", "image", "boxes", "audio"),
+    "image": "colour_space:B",
+    "boxes": "order:[I] type_:B coordinates:B",
+    "audio": "sample_rate:I channels:I",
+    "Step": "options:AnyStep",
+    "AnyStep": (
+        *("normalization", "score calibration", "score threshold"),
+        *("WordPiece tokenizer", "SentencePiece tokenizer", "regex tokenizer"),
+    ),
+    "normalization": "mean:[f] std:[f]",
+    "score calibration": "transformation:B default:f",
+    "score threshold": "threshold:f",
+    "WordPiece tokenizer": "files:[File]",
+    "SentencePiece tokenizer": "files:[File] more_files:[File]",
+    "regex tokenizer": "delimiter:str files:[File]",
 }
-_CONTENTS = {
-    "features": {},
-    "image": {"colour space": (0, _BYTE)},
-    "boxes": {"order": (0, [_UINT]), "type": (1, _BYTE), "coordinates": (2, _BYTE)},
-    "audio": {"sample rate": (0, _UINT), "channels": (1, _UINT)},
-}
-_PROCESS = {"options": (1, tuple(_PROCESSES.items()))}
-_TENSOR = {
-    "content": (3, {"options": (1, tuple(_CONTENTS.items()))}),
-    "processes": (4, [_PROCESS]),
-    "files": (6, [_FILE]),
-}
-_SUBGRAPH = {
-    **{"input": (2, [_TENSOR]), "output": (3, [_TENSOR]), "files": (4, [_FILE])},
-    **{"input processes": (5, [_PROCESS]), "output processes": (6, [_PROCESS])},
-    "custom": (9, [{"name": (0, str), "data": (1, bytes)}]),
-}
-_MODEL = {"subgraphs": (3, [_SUBGRAPH]), "files": (6, [_FILE])}
 _FILE_ROLES = {1: "description", 2: "labels", 3: "labels", 4: "calibration table", 5: "vocabulary"}
 
 
@@ -65,79 +59,62 @@ def add_metadata(model: Model, entries: Mapping[str, bytes]) -> None:
     for key, data in entries.items():
         (model.provenance if key in PROVENANCE else model.metadata)[key] = describe(data)
     files: dict[str, str] = {}
-    described: dict[str, Any] = {}
+    described: Table = {}
     try:
         files = _packed_files(Path(model.path))
-    except (BadZipFile, EOFError, RuntimeError, ValueError, zlib.error):
+    except (MdiffError, OSError, ValueError):
         model.unread.append("the files that are packed behind it are corrupt")
     if data := entries.get("TFLITE_METADATA", b""):
         try:
-            described = _field(Table(data, 0), 0, _MODEL)
-        except (struct.error, LookupError, TypeError, ValueError):
+            described = flatbuffer.Reader(_SCHEMA, data, range(len(data))).root("Model")
+        except ValueError:
             model.unread.append("its TFLITE_METADATA is corrupt")
-    for key, value in _usage(described, files):
+    for key, value in _usage(described, data, files):
         model.metadata[key] = f"{model.metadata[key]}; {value}" if key in model.metadata else value
         if not key.endswith("description"):
             model.obeyed.add(key)
 
 
-def _usage(described: Mapping[str, Any], files: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Files go by their role, so that their names do not matter."""
+def _usage(described: Table, data: bytes, files: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """`data` is what `described` was read from. Files go by their role, so that their names do not matter."""
     unclaimed = dict(files)
 
-    def attached(owner: str, listed: list[Any]) -> Iterator[tuple[str, str]]:
+    def attached(owner: str, listed: list[Table]) -> Iterator[tuple[str, str]]:
         for file in listed:
             role = " ".join(filter(None, (owner, file["locale"], _FILE_ROLES.get(file["type"], "file"))))
             unclaimed.pop(file["name"], None)
             yield role, files.get(file["name"], f"{file['name']}, which is not packed")
 
-    def steps(owner: str, listed: list[Any]) -> Iterator[tuple[str, str]]:
-        for kind, options in filter(None, (step and step["options"] for step in listed)):
-            yield from attached(owner, [*options.pop("files", ()), *options.pop("more files", ())])
-            if kind != "features":
-                yield f"{owner} {kind}", ", ".join(f"{name} {value}" for name, value in options.items()) or "used"
+    def steps(owner: str, listed: list[Table]) -> Iterator[tuple[str, str]]:
+        for options in (dict(step["options"]) for step in listed if step and step["options"]):
+            yield from attached(owner, [*options.pop("files", ()), *options.pop("more_files", ())])
+            if (kind := options.pop("type")) != "features":
+                settings = (f"{name.replace('_', ' ').strip()} {_rounded(value)}" for name, value in options.items())
+                yield f"{owner} {kind}", ", ".join(settings) or "used"
 
     yield from attached("model", described.get("files", []))
     for subgraph in described.get("subgraphs", [])[:1]:  # the libraries read only the first
         yield from attached("model", subgraph["files"])
-        yield from ((entry["name"], entry["data"]) for entry in subgraph["custom"])
+        yield from ((it["name"], describe(data[it["data"].start : it["data"].stop])) for it in subgraph["custom"])
         for role in ("input", "output"):
-            yield from steps(role, subgraph[f"{role} processes"])
+            yield from steps(role, subgraph[f"{role}_steps"])
             for position, tensor in enumerate(subgraph[role]):
-                yield from steps(f"{role} {position}", [tensor["content"], *tensor["processes"]])
+                yield from steps(f"{role} {position}", [tensor["content"], *tensor["steps"]])
                 yield from attached(f"{role} {position}", tensor["files"])
     yield from ((f"packed file {name}", content) for name, content in unclaimed.items())
 
 
-def _table(table: Table, fields: Mapping[str, Any]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for name, (number, kind) in fields.items():
-        place = table.Offset(4 + 2 * number)
-        if isinstance(kind, tuple):  # the field before a union says which member it holds
-            code = table.GetSlot(2 + 2 * number, 0, _BYTE)
-            member, layout = kind[code - 1] if 0 < code <= len(kind) else (f"kind {code}", {})
-            found[name] = (member, _field(table, table.Pos + place, layout)) if place else None
-        elif isinstance(kind, list):
-            start, count = (table.Vector(place), table.VectorLen(place)) if place else (0, 0)
-            found[name] = [_field(table, start + 4 * index, kind[0]) for index in range(count)]
-        else:
-            found[name] = _field(table, table.Pos + place, kind) if place else "" if kind in (str, bytes) else 0
-    return found
-
-
-def _field(table: Table, position: int, kind: Any) -> Any:
-    if isinstance(kind, dict):
-        return _table(Table(table.Bytes, table.Indirect(position)), kind)
-    if kind in (str, bytes):
-        return (text if kind is str else describe)(table.String(position))
-    number = table.Get(kind, position)
-    return float(f"{number:.7g}") if kind is _FLOAT else number
+def _rounded(value: Any) -> Any:
+    """Single precision, without the digits that widening adds."""
+    if isinstance(value, list):
+        return [*map(_rounded, value)]
+    return float(f"{value:.7g}") if isinstance(value, float) else value
 
 
 def _packed_files(path: Path) -> dict[str, str]:
     if not is_zipfile(path):
         return {}
-    with ZipFile(path) as archive:
+    with zips.opened(path) as archive:
         return {
             member.filename: _listed(archive.read(member))
             if member.file_size <= MAX_LISTED_BYTES

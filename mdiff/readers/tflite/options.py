@@ -4,7 +4,6 @@ import re
 import struct
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from hashlib import sha256
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,7 +12,7 @@ from flatbuffers import flexbuffers
 
 from mdiff.graph import Tensor
 from mdiff.readers.kit.call import MALFORMED
-from mdiff.readers.tflite.accessors import DTYPES, enum_names, litert, member, numbers, text
+from mdiff.readers.tflite.accessors import DTYPES, describe, enum_names, litert, member, numbers, text
 from mdiff.readers.tflite.buffers import Buffers
 
 TABLES = enum_names(litert.BuiltinOptions), enum_names(litert.BuiltinOptions2)
@@ -29,16 +28,8 @@ ENUMS = {
 UNREAD = "unread_options"  # stands for what the installed schema cannot tell, such as a field that is newer
 MAX_OPTION_BYTES = 1 << 16  # more is a compiled program, which is compared as weights are
 # The library checks nothing, so other bytes show as any of these. The last also stands for a cycle.
-_NOT_FLEXBUFFERS = (*MALFORMED, struct.error, AssertionError, StopIteration, RuntimeError)
+_NOT_FLEXBUFFERS = (*MALFORMED, AssertionError, StopIteration, RuntimeError)
 _CUSTOM_OPTIONS = 14  # an operator's field, by its place in the vtable
-
-
-def describe(data: bytes) -> str:
-    """Bytes as something to show and compare: short text as it is, anything else by its digest."""
-    words = data.rstrip(b"\0").decode(errors="replace")
-    if len(words) <= 1000 and words.isprintable() and "\ufffd" not in words:
-        return words
-    return f"{len(data):,} bytes, SHA-256 {sha256(data).hexdigest()[:16]}"
 
 
 def builtin_options(operator: Any) -> dict[str, Any]:

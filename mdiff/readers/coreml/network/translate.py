@@ -11,13 +11,12 @@ from typing import Any
 from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Node, Port, Untranslatable, Value, dtypes
 from mdiff.readers.coreml import interface, parameters
-from mdiff.readers.coreml.call import MALFORMED
 from mdiff.readers.coreml.interface import Feature
 from mdiff.readers.coreml.network import arithmetic, movement, recurrent, weighted, weights
 from mdiff.readers.coreml.network.borders import Border, border
 from mdiff.readers.coreml.network.layer import Layer, LayerTranslation
 from mdiff.readers.kit import files, naming
-from mdiff.readers.kit.call import as_list
+from mdiff.readers.kit.call import MALFORMED, as_list
 from mdiff.readers.kit.inference import InferringBuilder
 
 TRANSLATIONS: dict[str, LayerTranslation] = {

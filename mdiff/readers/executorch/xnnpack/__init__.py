@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from mdiff.errors import MdiffError
 from mdiff.graph import Node, Untranslatable
-from mdiff.readers.executorch.flatbuffer import Table
 from mdiff.readers.executorch.program import Blob, Program
 from mdiff.readers.executorch.values import Values
 from mdiff.readers.executorch.xnnpack import schema
 from mdiff.readers.executorch.xnnpack.ops import TRANSLATIONS, Call
 from mdiff.readers.executorch.xnnpack.tensors import Slot, read_slot
+from mdiff.readers.kit.flatbuffer import Table
 
 _HEADER = struct.Struct("<4x4s2xIIIQ")  # its mark, then the offset and size of the graph and of the constants
 _INPUT, _OUTPUT = 1, 2  # a value's flags

@@ -1,6 +1,6 @@
 """The layout of the graph that an XNNPACK delegate holds, as of ExecuTorch 1.7."""
 
-from mdiff.readers.executorch.flatbuffer import Schema
+from mdiff.readers.kit.flatbuffer import Schema
 
 # By code. A packed or dynamically quantised tensor counts as the real numbers that it holds.
 DTYPES = {

@@ -7,10 +7,10 @@ import numpy as np
 
 from mdiff.graph import Absent, Builder, Encoding, Inline, Shape, Tensor, Untranslatable, Value, dtypes
 from mdiff.graph.derived import Moved
-from mdiff.readers.executorch.flatbuffer import Table
 from mdiff.readers.executorch.program import Blob
 from mdiff.readers.executorch.xnnpack.schema import DTYPES
 from mdiff.readers.kit import files
+from mdiff.readers.kit.flatbuffer import Table
 from mdiff.readers.kit.quantisation import Quantisation
 
 _NIBBLE_ZERO = 8  # 4-bit weights are stored without a sign

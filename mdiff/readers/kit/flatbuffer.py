@@ -20,10 +20,10 @@ _EXPANSION = 16  # tables and vectors can be shared, so a few bytes could ask fo
 class Reader:
     """Raises `ValueError` or `struct.error` where the bytes do not hold what the schema says."""
 
-    def __init__(self, schema: Schema, data: mmap, span: range) -> None:
+    def __init__(self, schema: Schema, data: mmap | bytes, span: range) -> None:
         self._schema, self._data, self._span = schema, data, span
         self._allowance = _EXPANSION * len(span)
-        self.newer: set[str] = set()  # the tables that had such fields
+        self.newer: set[str] = set()  # the tables that had more fields than the schema
 
     def root(self, name: str) -> Table:
         return self._table(name, self._follow(self._span.start))
@@ -51,9 +51,9 @@ class Reader:
             self.newer.add(name)
         return table
 
-    def _member(self, members: tuple[str, ...], code: int, at: int, slot: int) -> Table:
+    def _member(self, members: tuple[str, ...], code: int, at: int, slot: int) -> Table | None:
         if not code or not slot:
-            raise ValueError
+            return None
         if code > len(members):
             return {"type": f"type {code}"}
         member, _, table = members[code - 1].partition(":")
