@@ -37,6 +37,7 @@ BITS = {
     **{name: int(name.removeprefix("b").removeprefix("float").partition("_")[0]) for name in FLOATS},
     **{"bool": 8, "complex64": 64, "complex128": 128},
 }
+COMPLEX_PARTS = {"complex64": "float32", "complex128": "float64"}  # readers hold these as reals, on a last axis of two
 NOT_REAL = frozenset(("complex64", "complex128", "string"))
 NATIVE = {name for name, width in BITS.items() if width >= 8 and "_" not in name and name != "bfloat16"}
 

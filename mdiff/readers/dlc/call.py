@@ -12,6 +12,8 @@ from mdiff.readers.kit.quantisation import Quantisation
 
 NOT_IN_DUMP = "a DLC dump holds no weight values"
 
+BOOKKEEPING = {"bias_op_name"}  # parameters without effect
+
 Translation = Callable[["Call"], Results]
 
 # Per quantised tensor: its one encoding, one for each channel, or none where the dump leaves them out.
@@ -21,7 +23,7 @@ Encodings = Mapping[str, Sequence[Encoding]]
 class Call(PositionalCall):
     def __init__(self, builder: Builder, node: Node, encodings: Encodings) -> None:
         super().__init__(builder, node.attributes)
-        self.node, self.ints, self._encodings = node, builder.ints, encodings
+        self.node, self._encodings = node, encodings
         self.count = len(node.inputs)
 
     def finish(self, results: list[str]) -> list[str]:
@@ -35,7 +37,7 @@ class Call(PositionalCall):
         return False
 
     def literal(self) -> Op:
-        attrs = {key: self.get(key) for key in self.attributes if key != "bias_op_name"}
+        attrs = {key: self.get(key) for key in self.attributes if key not in BOOKKEEPING}
         return Op(f"dlc.{self.node.op}", self.node.inputs, self.node.outputs, attrs)
 
     def get(self, key: str, default: Any = UNSTATED) -> Any:

@@ -7,13 +7,12 @@ from mdiff.errors import MdiffError
 from mdiff.graph import UNKNOWN_SHAPE, Absent, Builder, Encoding, Graph, Node, Port, Value, dtypes
 from mdiff.graph.order import runnable_order
 from mdiff.readers.dlc import elementwise, fields, spatial, tensor_ops
-from mdiff.readers.dlc.call import NOT_IN_DUMP, Call
+from mdiff.readers.dlc.call import BOOKKEEPING, NOT_IN_DUMP, Call
 from mdiff.readers.dlc.dump import Layer, Section
 from mdiff.readers.dlc.fields import Cell
 
 TRANSLATIONS = elementwise.TRANSLATIONS | spatial.TRANSLATIONS | tensor_ops.TRANSLATIONS
 REPORTED = {"param count": "parameters", "MACs per inference": "MACs"}
-BOOKKEEPING = {"bias_op_name"}
 STANDARD_PACKAGE = "qti.aisw"  # an op from another package is its author's own, whatever it is called
 INPUT_LAYER = "data"  # SNPE 1 lists each input as an op
 

@@ -5,6 +5,7 @@ positional    the same, for formats that number a node's operands
 idioms        small patterns of ops that every format needs
 movement      larger ones, that move values
 indexing      the strided slice that TFLite and OpenVINO share
+padding       the arithmetic of sliding windows
 inference     a `Builder` that infers the shapes which a file leaves out
 quantisation  QuantizeLinear and DequantizeLinear around an integer kernel
 naming        unique names, and those of states

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -19,6 +19,11 @@ REQUIRED: Any = object()
 
 def as_list(results: Results) -> list[str]:
     return [results] if isinstance(results, str) else list(results)
+
+
+def untranslatable(*_: object) -> NoReturn:
+    """The translation of what the vocabulary cannot express."""
+    raise Untranslatable
 
 
 class Call(Idioms):

@@ -47,6 +47,9 @@ class PositionalCall(Call, ABC):
     def sizes(self, position: int) -> Shape:
         return tuple(map(self.static, self.shape(position)))
 
+    def ints(self, values: Any) -> str:
+        return self.builder.ints(values)
+
     def number(self, value: Any, dtype: str = "") -> str:
         """A constant, by default of the type that the op computes in."""
         return self.of_type(value, dtype or self.dtype)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from mdiff.graph import Untranslatable, dtypes
+from mdiff.readers.kit.call import untranslatable
 from mdiff.readers.onnx.call import Call, Translation
 
 
@@ -94,10 +95,6 @@ def _tensor_scatter(call: Call) -> str:
     return call.op("ScatterElements", cache, call.op("Expand", positions, call.op("Shape", update)), update, axis=axis)
 
 
-def _hamming_window(call: Call) -> str:
-    raise Untranslatable  # its default coefficients changed, and the vocabulary's are fixed
-
-
 def _mean_variance_normalization(call: Call) -> Sequence[str]:
     if not call.attributes.get("axes", True):  # now all of them
         raise Untranslatable
@@ -113,7 +110,7 @@ NEWER: dict[str, tuple[int, Translation]] = {
     "GatherND": (29, _gather_nd),
     "GeGLU": (0, partial(_gated, activation=lambda call, gate: call.forward("Gelu", gate)[0])),
     "Gemm": (29, _gemm),
-    "HammingWindow": (29, _hamming_window),
+    "HammingWindow": (29, untranslatable),  # its default coefficients changed, and the vocabulary's are fixed
     "Log1p": (0, _log1p),
     "MeanVarianceNormalization": (29, _mean_variance_normalization),
     "Mod": (28, _mod),

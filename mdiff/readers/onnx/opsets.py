@@ -8,6 +8,7 @@ import numpy as np
 from mdiff.graph import Inline, Untranslatable
 from mdiff.graph.schemas import onnx_schema
 from mdiff.graph.vocabulary import STANDARD
+from mdiff.readers.kit.call import untranslatable
 from mdiff.readers.onnx.call import Call, Translation
 from mdiff.readers.onnx.newer import NEWER
 
@@ -32,10 +33,6 @@ def _without(*names: str) -> Translation:
 
 def _with_defaults(**defaults: Any) -> Translation:
     return lambda call: call.forward(call.kind, *call.node.inputs, **{k: call.take(k, v) for k, v in defaults.items()})
-
-
-def _inexpressible(call: Call) -> str:
-    raise Untranslatable
 
 
 def flattening(call: Call, kind: str, x: str, axis: int) -> str:
@@ -207,17 +204,17 @@ _CHANGES: list[tuple[str, range, Translation]] = [
     ("GridSample", _before(20), old_grid_sample),
     ("GroupNormalization", _before(21), _group_normalization),
     ("GRU LSTM RNN", _before(7), _without("output_sequence")),
-    ("LpPool GlobalLpPool", _before(2), _inexpressible),
+    ("LpPool GlobalLpPool", _before(2), untranslatable),
     ("Pad", _before(11), _pad),
     ("PRelu", _before(7), _prelu_per_channel),
     ("Resize", _before(11), _resize_10),
     ("Resize", _ALWAYS, _resize),
     ("RoiAlign", _before(16), _with_defaults(coordinate_transformation_mode="output_half_pixel")),
-    ("Scan", _before(9), _inexpressible),
+    ("Scan", _before(9), untranslatable),
     ("Scatter", _ALWAYS, lambda call: call.forward("ScatterElements", *call.inputs(3))),
     ("Selu", _before(6), _with_defaults(alpha=1.6732, gamma=1.0507)),
     ("Split", _before(18), _split),
-    ("Tile", _before(6), _inexpressible),
+    ("Tile", _before(6), untranslatable),
     ("TopK", _before(10), _top_k),
     ("Upsample", _ALWAYS, _upsample),
     (" ".join(STANDARD), _before(6), _without("consumed_inputs")),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mdiff.graph import Tensor, Untranslatable
+from mdiff.readers.kit.padding import overhang
 from mdiff.readers.onnx.call import Call, Translation
 from mdiff.readers.onnx.fusions import embed_layer_normalization
 from mdiff.readers.onnx.opsets import flattening
@@ -54,9 +55,9 @@ def _counted_overhang(call: Call) -> dict[str, Any]:
             continue
         if not isinstance(size, int):
             raise Untranslatable
-        overhang = (kernel[axis] - size - pads[axis] - ends[axis]) % strides[axis]
-        if ends[axis] + overhang < kernel[axis]:  # else the last window would hold no value, and is left out
-            ends[axis] += overhang
+        extra = overhang(pads[axis] + size + ends[axis], kernel[axis], strides[axis])
+        if ends[axis] + extra < kernel[axis]:  # else the last window would hold no value, and is left out
+            ends[axis] += extra
     padded = (*pads[: len(kernel)], *ends)
     return {} if padded == pads else {"auto_pad": "NOTSET", "ceil_mode": 0, "pads": padded}
 

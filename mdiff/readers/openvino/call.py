@@ -18,7 +18,7 @@ LARGEST_SETTING = 1 << 16  # values that a translation may read while the model 
 class Call(PositionalCall):
     def __init__(self, builder: Builder, layer: Layer, tensors: Mapping[Source, str]) -> None:
         super().__init__(builder, layer.attributes)
-        self.layer, self.tensors, self.ints = layer, tensors, builder.ints
+        self.layer, self.tensors = layer, tensors
         self.count = len(layer.inputs)
         self._unused = set(range(self.count))
 

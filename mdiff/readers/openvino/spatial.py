@@ -4,6 +4,7 @@ from typing import Any
 
 from mdiff.graph import Untranslatable
 from mdiff.readers.kit.call import Results
+from mdiff.readers.kit.padding import overhang
 from mdiff.readers.openvino.call import Call, Translation
 
 _AUTO_PADS = {"explicit": "", "notset": "", "valid": "VALID", "same_upper": "SAME_UPPER", "same_lower": "SAME_LOWER"}
@@ -76,9 +77,9 @@ def _pooling(c: Call, *, counts_pads: bool = False) -> dict[str, Any]:
     for axis, (kernel, stride, dilation) in enumerate(zip(attrs["kernel_shape"], attrs["strides"], attrs["dilations"])):
         extent, after = (kernel - 1) * dilation + 1, pads[count + axis]
         if counts_pads or (rounding == "ceil" and after + stride > extent):
-            overhang = (extent - pads[axis] - c.size(0, axis + 2) - after) % stride if stride > 1 else 0
-            if after + overhang < extent:
-                pads[count + axis] += overhang
+            extra = overhang(pads[axis] + c.size(0, axis + 2) + after, extent, stride) if stride > 1 else 0
+            if after + extra < extent:
+                pads[count + axis] += extra
             elif rounding == "ceil":
                 raise Untranslatable
     return attrs | {"auto_pad": "NOTSET", "pads": tuple(pads)} if counts_pads else attrs | {"ceil_mode": 1}

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Builder, Node
+from mdiff.graph import Builder, Node, dtypes
 from mdiff.readers import aten
 from mdiff.readers.aten import Memory, Name, Operator, Storage
 from mdiff.readers.aten.views import ALIASES, written_through
@@ -43,7 +43,7 @@ class Versions(Storage):
         return schema.memory(meta) if (meta := self._meta(tensor)) else None
 
     def is_complex(self, tensor: str) -> bool:
-        return bool(meta := self._meta(tensor)) and schema.dtype(meta["dtype"]) in schema.PARTS
+        return bool(meta := self._meta(tensor)) and schema.dtype(meta["dtype"]) in dtypes.COMPLEX_PARTS
 
     def base(self, name: str) -> str:
         return self._bases.get(name, name)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Dim, Value
+from mdiff.graph import Dim, Value, dtypes
 from mdiff.readers.aten import Memory, is_contiguous
 from mdiff.readers.kit import files
 from mdiff.readers.pt2.expressions import readable
@@ -14,7 +14,7 @@ Json = Any
 NEWEST_MAJOR = 8
 STRIDED = 7
 NUMBERS = {bool: "bool", int: "int64", float: "float64"}
-PARTS = {"complex64": "float32", "complex128": "float64"}  # a complex tensor is held as real, with one more axis
+
 
 _DTYPES = {
     **dict(enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"), 1)),
@@ -53,7 +53,7 @@ def value(graph: Json, name: str) -> Value:
     if len(meta["sizes"]) > files.MAX_RANK:
         raise MdiffError(f"a tensor has {len(meta['sizes'])} dimensions; the limit is {files.MAX_RANK}")
     kind, shape = dtype(meta["dtype"]), tuple(map(_dim, meta["sizes"]))
-    return Value(PARTS[kind], (*shape, 2)) if kind in PARTS else Value(kind, shape)
+    return Value(dtypes.COMPLEX_PARTS[kind], (*shape, 2)) if kind in dtypes.COMPLEX_PARTS else Value(kind, shape)
 
 
 def _dim(size: Json) -> Dim:

@@ -53,8 +53,13 @@ class Weights:
         return self._tensors[key]
 
     def _strided(self, member: str, dtype: str, shape: Shape, strides: Shape, start: int) -> Tensor:
-        if dtype in schema.PARTS:
-            dtype, shape, strides, start = schema.PARTS[dtype], (*shape, 2), (*(2 * n for n in strides), 1), 2 * start
+        if dtype in dtypes.COMPLEX_PARTS:
+            dtype, shape, strides, start = (
+                dtypes.COMPLEX_PARTS[dtype],
+                (*shape, 2),
+                (*(2 * n for n in strides), 1),
+                2 * start,
+            )
         files.check_shape(shape)
         if not prod(shape):
             return Inline(np.zeros(shape, dtypes.holder(dtype)), dtype)

@@ -10,7 +10,6 @@ from mdiff.readers.kit.files import beside, check_shape, why_unreadable
 from mdiff.readers.tflite import packed
 from mdiff.readers.tflite.accessors import DTYPES, numbers, tables, text
 
-PARTS = {"complex64": "float32", "complex128": "float64"}  # a complex number is read as an axis of two reals
 _DATA = 4  # a buffer's first field, by its place in the vtable
 
 
@@ -64,8 +63,8 @@ class Buffers:
         shape: Shape = numbers(table.ShapeAsNumpy())
         check_shape(shape)
         dtype = DTYPES.get(table.Type(), f"type {table.Type()}")
-        if dtype in PARTS:
-            dtype, shape = PARTS[dtype], (*shape, 2)
+        if dtype in dtypes.COMPLEX_PARTS:
+            dtype, shape = dtypes.COMPLEX_PARTS[dtype], (*shape, 2)
         if span.absent:
             return Absent(dtype, shape, span.absent)
         if dtype == "string":

@@ -50,7 +50,7 @@ class Call(PositionalCall):
         self, builder: Builder, operator: Operator, slots: Sequence[Slot], names: Sequence[str], callees: Callees
     ) -> None:
         super().__init__(builder, operator.options)
-        self.operator, self.names, self.callees, self.ints = operator, names, callees, builder.ints
+        self.operator, self.names, self.callees = operator, names, callees
         self.stated_operands = [None if index == OMITTED else slots[index] for index in operator.inputs]
         self.stated_results = [slots[index] for index in operator.outputs]
         self.operands, self.results = as_computed(operator.op, self.stated_operands, self.stated_results)

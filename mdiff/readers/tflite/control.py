@@ -1,10 +1,9 @@
 """Branches and loops. Their operands and results pass through as they are, quantised or not."""
 
 from collections.abc import Sequence
-from typing import NoReturn
 
 from mdiff.graph import Builder, Graph, Node, Port, Untranslatable, Value
-from mdiff.readers.kit.call import Results
+from mdiff.readers.kit.call import Results, untranslatable
 from mdiff.readers.kit.files import MAX_NESTING
 from mdiff.readers.tflite.call import Call, Translation
 
@@ -28,7 +27,7 @@ def _case(c: Call) -> Results:
         if len(branches) > position + 2:
             inner = Builder(rest := Graph("other cases"), builder)
             node = Node(rest.name, c.operator.op, c.names, [inner.fresh() for _ in c.results], {})
-            inner.add(node, lambda: choose(inner, position + 1), _never_literal)
+            inner.add(node, lambda: choose(inner, position + 1), untranslatable)
             rest.outputs = [Port(slot.name, name, slot.value) for slot, name in zip(c.results, node.outputs)]
             rest.values = {port.tensor: port.value for port in rest.outputs}
         else:
@@ -37,10 +36,6 @@ def _case(c: Call) -> Results:
         return builder.ops("If", len(c.results), is_chosen, then_branch=then, else_branch=rest)
 
     return choose(c.builder, 0)
-
-
-def _never_literal() -> NoReturn:
-    raise Untranslatable
 
 
 def _while(c: Call) -> Results:

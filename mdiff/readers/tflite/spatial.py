@@ -6,17 +6,13 @@ from typing import Any
 from mdiff.graph import Untranslatable
 from mdiff.readers.kit.call import Results
 from mdiff.readers.kit.movement import batch_to_space, space_to_batch
+from mdiff.readers.kit.padding import halved, same_padding
 from mdiff.readers.kit.positional import on_channels_last
 from mdiff.readers.tflite.call import Call, Translation
 
 
 def _is_same(c: Call) -> bool:
     return {"SAME": True, "VALID": False}[c.option("padding")]
-
-
-def _same_padding(size: int, extent: int, stride: int) -> int:
-    """How much SAME padding an axis gets in all."""
-    return max((-(-size // stride) - 1) * stride + extent - size, 0)
 
 
 def _window(c: Call, kernel: Sequence[int], dilations: Sequence[int]) -> dict[str, Any]:
@@ -28,8 +24,8 @@ def _window(c: Call, kernel: Sequence[int], dilations: Sequence[int]) -> dict[st
     for size, width, stride, dilation in zip(c.shape(0)[1:-1], kernel, strides, dilations, strict=True):
         if size is None and stride > 1:
             return attrs | {"auto_pad": "SAME_UPPER"}
-        totals.append(_same_padding(int(size or 1), (width - 1) * dilation + 1, stride))
-    return attrs | {"pads": (*(total // 2 for total in totals), *(total - total // 2 for total in totals))}
+        totals.append(same_padding(int(size or 1), (width - 1) * dilation + 1, stride))
+    return attrs | {"pads": halved(totals)}
 
 
 def _convolution(*weight_perm: int) -> Translation:
@@ -53,7 +49,7 @@ def _transpose_conv(c: Call, x: str) -> str:
     for axis, width, stride in zip((1, 2), kernel, strides):
         if (wanted[axis] - (1 if _is_same(c) else width)) // stride + 1 != c.size(2, axis):
             raise Untranslatable  # the convolution that it undoes must give the input's size
-        begins.append(_same_padding(wanted[axis], width, stride) // 2 if _is_same(c) else 0)
+        begins.append(same_padding(wanted[axis], width, stride) // 2 if _is_same(c) else 0)
         ends.append((c.size(2, axis) - 1) * stride + width - begins[-1] - wanted[axis])
     return c.op(
         "ConvTranspose",

@@ -9,7 +9,7 @@ from mdiff.errors import MdiffError
 from mdiff.graph import Absent, Array, Decoded, Dim, Encoding, Inline, Shape, Stored, Tensor, Value, dtypes
 from mdiff.readers.kit.files import MAX_EXPANDED_ELEMENTS, MAX_RANK, check_shape
 from mdiff.readers.tflite.accessors import DTYPES, enum_names, litert, member, numbers, text
-from mdiff.readers.tflite.buffers import PARTS, Buffers
+from mdiff.readers.tflite.buffers import Buffers
 
 _DETAILS = enum_names(litert.QuantizationDetails)
 
@@ -45,8 +45,8 @@ class Slot(NamedTuple):
     @property
     def value(self) -> Value:
         """As the vocabulary has it. One range per channel, or a scale that is no number, is no `Encoding`."""
-        if self.dtype in PARTS:
-            return Value(PARTS[self.dtype], None if self.shape is None else (*self.shape, 2))
+        if self.dtype in dtypes.COMPLEX_PARTS:
+            return Value(dtypes.COMPLEX_PARTS[self.dtype], None if self.shape is None else (*self.shape, 2))
         scheme = self.quantization
         if scheme is None or len(scheme.scales) > 1 or not isfinite(scheme.scales[0]):
             return Value(self.dtype, self.shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from mdiff.graph import dtypes
 from mdiff.readers.tflite import (
     arithmetic,
     control,
@@ -13,7 +14,6 @@ from mdiff.readers.tflite import (
     stablehlo,
     variables,
 )
-from mdiff.readers.tflite.buffers import PARTS
 from mdiff.readers.tflite.call import Call, Translation
 from mdiff.readers.tflite.composite import composite
 from mdiff.readers.tflite.integer import is_real
@@ -31,7 +31,7 @@ def translate(call: Call) -> Sequence[str]:
     op = call.operator.op
     if call.operator.custom:
         table = custom.TRANSLATIONS
-    elif any(slot and slot.dtype in PARTS for slot in (*call.operands, *call.results)):
+    elif any(slot and slot.dtype in dtypes.COMPLEX_PARTS for slot in (*call.operands, *call.results)):
         table = spectral.TRANSLATIONS
     elif op in ON_CODES:
         table, call.coded = ON_CODES, True

@@ -7,6 +7,7 @@ from typing import Any
 
 from mdiff.graph import Untranslatable
 from mdiff.readers.aten.call import Call, Size, Table
+from mdiff.readers.kit.padding import halved
 
 PerAxis = int | Sequence[int]
 
@@ -45,8 +46,7 @@ def _convolution(
     }
     if isinstance(padding, str):
         spans = [(c.static(size) - 1) * by for size, by in zip(c.shape(weight)[2:], attrs["dilations"])]
-        totals = {"same": spans, "valid": [0] * count}[padding]
-        attrs["pads"] = (*(total // 2 for total in totals), *(total - total // 2 for total in totals))
+        attrs["pads"] = halved({"same": spans, "valid": [0] * count}[padding])
     else:
         attrs["pads"] = per_axis(padding, count) * 2
     if transposed:

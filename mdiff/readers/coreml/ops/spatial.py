@@ -7,6 +7,7 @@ import numpy as np
 
 from mdiff.graph import Untranslatable
 from mdiff.readers.coreml.call import Call, Translation
+from mdiff.readers.kit.padding import halved, overhang, same_padding
 
 _AUTO_PADS = {"valid": "", "custom": "", "same": "SAME_UPPER", "same_lower": "SAME_LOWER"}
 
@@ -28,9 +29,8 @@ def _sliding(c: Call, kind: str, *operands: str, **attrs: Any) -> str:
         return c.op(kind, *operands, **attrs)
     sizes = [1 if stride == 1 else size for size, stride in zip(_sizes(c, len(kernel)), strides)]
     if None not in sizes:
-        totals = [max(span - 1 - (size - 1) % stride, 0) for span, size, stride in zip(spans, sizes, strides) if size]
-        short, long = tuple(total // 2 for total in totals), tuple(total - total // 2 for total in totals)
-        attrs["pads"] = short + long if attrs.pop("auto_pad") == "SAME_UPPER" else long + short
+        totals = [same_padding(size, span, stride) for span, size, stride in zip(spans, sizes, strides) if size]
+        attrs["pads"] = halved(totals, odd_before=attrs.pop("auto_pad") == "SAME_LOWER")
     return c.op(kind, *operands, **attrs)
 
 
@@ -95,8 +95,8 @@ def _pool(c: Call, kind: str, **attrs: Any) -> str:
 
 def _end_padding(size: int | None, kernel: int, stride: int, before: int, after: int) -> int:
     """The padding after an axis with which rounding down gives the windows of Core ML's rounding up."""
-    overhang = stride - 1 if size is None else (kernel - size - before - after) % stride
-    return min(after + overhang, kernel - 1) if before or after else overhang
+    extra = stride - 1 if size is None else overhang(before + size + after, kernel, stride)
+    return min(after + extra, kernel - 1) if before or after else extra
 
 
 TRANSLATIONS: dict[str, Translation] = {

@@ -17,7 +17,7 @@ TRANSPOSED, TENSORFLOW, ALIGN_CORNERS, KEEP_DIMS = 0x1, 0x4, 0x8, 0x40  # flags
 class Call(PositionalCall):
     def __init__(self, builder: Builder, node: Node, operands: Sequence[Slot], results: Sequence[Slot]) -> None:
         super().__init__(builder, node.attributes)
-        self.operands, self.results, self.ints, self._node = operands, results, builder.ints, node
+        self.operands, self.results, self._node = operands, results, node
         self.count = len(operands)
 
     @property
