@@ -4,7 +4,7 @@ call          the base of a format's `Call`: what a translation sees of one node
 positional    the same, for formats that number a node's operands
 idioms        small patterns of ops that every format needs
 movement      larger ones, that move values
-indexing      the strided slice that TFLite and OpenVINO share
+slicing       the strided slice that TFLite and OpenVINO share
 padding       the arithmetic of sliding windows
 inference     a `Builder` that infers the shapes which a file leaves out
 quantisation  QuantizeLinear and DequantizeLinear around an integer kernel

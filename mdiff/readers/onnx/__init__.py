@@ -7,8 +7,9 @@ from mdiff.errors import MdiffError
 from mdiff.graph import Model
 from mdiff.graph.schemas import onnx_schema
 from mdiff.readers.kit import files, protobuf
-from mdiff.readers.onnx.functions import Functions, opsets_of
+from mdiff.readers.onnx.functions import Functions
 from mdiff.readers.onnx.graphs import GraphReader
+from mdiff.readers.onnx.protos import opsets_of
 from mdiff.readers.onnx.tensors import BULK, TensorReader
 
 _PROVENANCE = ("producer_name", "producer_version", "ir_version", "domain", "model_version", "doc_string")

@@ -8,7 +8,7 @@ from mdiff.graph.vocabulary import DEFAULTS
 from mdiff.readers.kit import call
 from mdiff.readers.kit.call import REQUIRED, Results
 from mdiff.readers.onnx.defaults import defaults_of, is_custom
-from mdiff.readers.onnx.functions import Opsets, domain_of
+from mdiff.readers.onnx.protos import Opsets, domain_of
 
 Translation = Callable[["Call"], Results]
 

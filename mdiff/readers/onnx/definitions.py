@@ -8,7 +8,8 @@ from mdiff.graph.schemas import onnx_core, onnx_schema
 from mdiff.graph.vocabulary import OPSET
 from mdiff.readers.onnx.call import Call, Translation
 from mdiff.readers.onnx.defaults import onnx_op_schema
-from mdiff.readers.onnx.functions import Opsets, instantiate, opsets_of
+from mdiff.readers.onnx.functions import instantiate
+from mdiff.readers.onnx.protos import Opsets, opsets_of
 
 ReadBody = Callable[[Any, Opsets], Graph]  # takes a GraphProto that may use the tensors around the node
 

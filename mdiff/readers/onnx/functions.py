@@ -6,22 +6,9 @@ from typing import Any
 
 from mdiff.errors import MdiffError
 from mdiff.readers.kit.files import MAX_NESTING, MAX_NODES
-
-Opsets = dict[str, int]
+from mdiff.readers.onnx.protos import Opsets, bodies_of, opsets_of
 
 _MAX_INLINED_BYTES = 1 << 28
-
-
-def domain_of(name: str) -> str:
-    return "" if name == "ai.onnx" else name
-
-
-def opsets_of(proto: Any) -> Opsets:
-    return {domain_of(entry.domain): entry.version for entry in proto.opset_import}
-
-
-def bodies_of(node: Any) -> list[Any]:
-    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
 class Functions:
@@ -118,14 +105,3 @@ def _callee(node: Any) -> tuple[str, str, str]:
 def _check_depth(depth: int) -> None:
     if depth > MAX_NESTING:
         raise MdiffError(f"its functions call themselves, or are nested deeper than the limit of {MAX_NESTING}")
-
-
-def captured(body: Any) -> list[str]:
-    """The tensors that a GraphProto takes from the graphs around it."""
-    sparse = (tensor.values for tensor in body.sparse_initializer)
-    own = {named.name for named in (*body.input, *body.initializer, *sparse)}
-    used = [output.name for output in body.output]
-    for node in body.node:
-        own.update(node.output)
-        used += [*node.input, *(name for inner in bodies_of(node) for name in captured(inner))]
-    return [name for name in used if name not in own]

@@ -16,7 +16,8 @@ from mdiff.readers.onnx import blocked, compiled, scopes
 from mdiff.readers.onnx.attributes import Body, attribute_value, constant_value, why_absent
 from mdiff.readers.onnx.call import Call, Translation
 from mdiff.readers.onnx.definitions import or_as_defined
-from mdiff.readers.onnx.functions import Functions, Opsets, captured, domain_of
+from mdiff.readers.onnx.functions import Functions
+from mdiff.readers.onnx.protos import Opsets, captured, domain_of
 from mdiff.readers.onnx.tensors import TensorReader, value_of
 from mdiff.readers.onnx.translations import translation_for
 from mdiff.readers.onnx.unblocking import unblock

@@ -6,7 +6,7 @@ from mdiff.graph import Untranslatable, dtypes
 from mdiff.readers.kit import movement
 from mdiff.readers.kit.call import Results
 from mdiff.readers.kit.idioms import END
-from mdiff.readers.kit.indexing import Masks, strided_slice
+from mdiff.readers.kit.slicing import Masks, strided_slice
 from mdiff.readers.openvino.call import Call, Translation
 from mdiff.readers.openvino.document import DTYPES
 

@@ -14,7 +14,7 @@ from mdiff.readers.tflite.buffers import Buffers
 from mdiff.readers.tflite.graphs import GraphMaker
 from mdiff.readers.tflite.metadata import add_metadata
 from mdiff.readers.tflite.options import UNREAD
-from mdiff.readers.tflite.schema import Signature, Subgraph, read_op_names, read_signatures, read_subgraph
+from mdiff.readers.tflite.subgraphs import Signature, Subgraph, read_op_names, read_signatures, read_subgraph
 from mdiff.readers.tflite.variables import with_state_ports
 
 

@@ -10,7 +10,7 @@ from mdiff.readers.kit.call import Results
 from mdiff.readers.kit.positional import PositionalCall
 from mdiff.readers.kit.quantisation import Quantisation
 from mdiff.readers.tflite.integer import as_computed
-from mdiff.readers.tflite.schema import OMITTED, Operator, Subgraph
+from mdiff.readers.tflite.subgraphs import OMITTED, Operator, Subgraph
 from mdiff.readers.tflite.tensors import Slot
 
 Translation = Callable[["Call"], Results]

@@ -8,7 +8,7 @@ from math import isclose
 from mdiff.graph import Untranslatable, dtypes
 from mdiff.readers.kit.call import Results
 from mdiff.readers.tflite.call import Call
-from mdiff.readers.tflite.schema import Subgraph
+from mdiff.readers.tflite.subgraphs import Subgraph
 
 ATTENTION = "odml.scaled_dot_product_attention"  # XNNPACK, which LiteRT uses by default, has a kernel for it
 _PREFIX = "composite_attributes."

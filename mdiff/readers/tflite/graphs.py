@@ -12,7 +12,7 @@ from mdiff.readers.kit.files import MAX_NESTING
 from mdiff.readers.kit.naming import UniqueNames
 from mdiff.readers.tflite.call import Call
 from mdiff.readers.tflite.names import name_and_scope
-from mdiff.readers.tflite.schema import OMITTED, Signature, Subgraph, callees
+from mdiff.readers.tflite.subgraphs import OMITTED, Signature, Subgraph, callees
 from mdiff.readers.tflite.tensors import Slot
 from mdiff.readers.tflite.translations import translate
 

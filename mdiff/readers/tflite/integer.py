@@ -5,7 +5,7 @@ from math import isclose
 
 import numpy as np
 
-from mdiff.readers.tflite.tensors import Quantization, Slot
+from mdiff.readers.tflite.tensors import Scheme, Slot
 
 Operands = Sequence[Slot | None]
 
@@ -52,7 +52,7 @@ def _copied(operand: Slot, result: Slot) -> Slot:
     return operand if ours and theirs and _alike(ours, theirs) else operand._replace(quantization=theirs)
 
 
-def _alike(a: Quantization, b: Quantization) -> bool:
+def _alike(a: Scheme, b: Scheme) -> bool:
     return a.zero_points == b.zero_points and isclose(a.scales[0], b.scales[0], rel_tol=1e-6)
 
 
@@ -73,5 +73,5 @@ def _layer(op: str, operands: Operands) -> Operands:
     if x.quantization and bias and bias.dtype in ("int32", "int64"):
         with np.errstate(all="ignore"):
             steps = (np.array(scales) * x.quantization.scales[0]).astype(np.float32)
-        slots[bias_at] = bias._replace(quantization=Quantization(tuple(steps.tolist()), (0,) * len(steps), 0))
+        slots[bias_at] = bias._replace(quantization=Scheme(tuple(steps.tolist()), (0,) * len(steps), 0))
     return list(slots.values())

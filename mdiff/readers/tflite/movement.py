@@ -5,8 +5,8 @@ import numpy as np
 from mdiff.graph import Untranslatable
 from mdiff.readers.kit.call import Results
 from mdiff.readers.kit.idioms import END
-from mdiff.readers.kit.indexing import Masks, strided_slice
 from mdiff.readers.kit.movement import gather_in_batches, one_hot_mask, reverse_sequence
+from mdiff.readers.kit.slicing import Masks, strided_slice
 from mdiff.readers.tflite.call import Call, Translation
 
 MAX_MIRRORED = 1 << 20  # the longest axis for which symmetric padding is spelled out as indices

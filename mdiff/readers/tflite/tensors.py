@@ -14,7 +14,7 @@ from mdiff.readers.tflite.buffers import Buffers
 _DETAILS = enum_names(litert.QuantizationDetails)
 
 
-class Quantization(NamedTuple):
+class Scheme(NamedTuple):
     """One range for a tensor, or one for each index along an axis."""
 
     scales: tuple[float, ...]
@@ -37,10 +37,10 @@ class Slot(NamedTuple):
     dtype: str
     shape: tuple[Dim, ...] | None
     default_shape: Shape
-    quantization: Quantization | None = None
+    quantization: Scheme | None = None
     constant: Tensor | None = None
     blocks: Blocks | None = None
-    wide_range: Quantization | None = None  # of computed 32- or 64-bit integers, which only `QUANTIZE` takes for codes
+    wide_range: Scheme | None = None  # of computed 32- or 64-bit integers, which only `QUANTIZE` takes for codes
 
     @property
     def value(self) -> Value:
@@ -86,7 +86,7 @@ def read_slot(subgraph: Any, index: int, buffers: Buffers) -> Slot:
     )
 
 
-def _quantization(table: Any, dtype: str) -> Quantization | None:
+def _quantization(table: Any, dtype: str) -> Scheme | None:
     if table is None or not (dtype in dtypes.INTEGERS or dtype.startswith("float8")):
         return None
     scales = numbers(table.ScaleAsNumpy())
@@ -95,7 +95,7 @@ def _quantization(table: Any, dtype: str) -> Quantization | None:
     zero_points = numbers(table.ZeroPointAsNumpy()) or (0,)
     if len(zero_points) == 1:
         zero_points *= len(scales)
-    return Quantization(scales, zero_points, table.QuantizedDimension())
+    return Scheme(scales, zero_points, table.QuantizedDimension())
 
 
 def _blocks(slot: Slot, scheme: Any, subgraph: Any, buffers: Buffers) -> Blocks | None:

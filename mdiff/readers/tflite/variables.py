@@ -9,7 +9,7 @@ from mdiff.graph import Untranslatable
 from mdiff.readers.kit import naming
 from mdiff.readers.kit.call import Results
 from mdiff.readers.tflite.call import Call, Translation
-from mdiff.readers.tflite.schema import OMITTED, Operator, Subgraph, callees
+from mdiff.readers.tflite.subgraphs import OMITTED, Operator, Subgraph, callees
 from mdiff.readers.tflite.tensors import Slot
 
 READ, ASSIGN = "READ_VARIABLE", "ASSIGN_VARIABLE"

@@ -4,7 +4,7 @@ from functools import partial, reduce
 from typing import Any
 
 from mdiff.graph import Untranslatable
-from mdiff.readers.coreml.network.layer import TINY, Layer, LayerTranslation
+from mdiff.readers.coreml.network.layer import DEFAULT_EPSILON, Layer, LayerTranslation
 from mdiff.readers.coreml.ops.defaults import REDUCTIONS
 
 _SAME_NAME = "ceil floor sign round exp2 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf"
@@ -50,7 +50,7 @@ def _unary(layer: Layer) -> Any:
     x = {"x": layer.mil("linear_activation", alpha=params.scale or 1, beta=params.shift)}
     if kind == "power":
         return layer.op("Pow", x["x"], layer.number(params.alpha))
-    return layer.mil(kind, x, alpha=params.alpha, epsilon=params.epsilon or TINY)
+    return layer.mil(kind, x, alpha=params.alpha, epsilon=params.epsilon or DEFAULT_EPSILON)
 
 
 def _folded(kind: str, layer: Layer) -> str:
@@ -93,7 +93,7 @@ def _reduce(layer: Layer) -> str:
         (axis,) = axes
         return layer.real(layer.op("ArgMax", x, axis=axis))
     if mode == "logsum":
-        x, mode = layer.op("Log", x, guard=layer.params.epsilon or TINY), "sum"
+        x, mode = layer.op("Log", x, guard=layer.params.epsilon or DEFAULT_EPSILON), "sum"
     return layer.op(_REDUCE_MODES[mode], x, layer.builder.ints(axes))
 
 

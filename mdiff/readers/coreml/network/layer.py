@@ -10,7 +10,7 @@ from mdiff.readers.coreml.network import weights
 from mdiff.readers.coreml.ops import DEFAULTS, TRANSLATIONS
 from mdiff.readers.kit.call import Results
 
-TINY = 1e-6  # what an epsilon of 0 stands for
+DEFAULT_EPSILON = 1e-6  # what an epsilon of 0 stands for
 
 
 class Layer(Call):
@@ -32,6 +32,10 @@ class Layer(Call):
         tensor = weights.tensor(message, self._file, shape, channel_axis)
         self.weights.append(name := self.builder.constant(tensor))
         return name if tensor.dtype == "float32" else self.cast(name, "float32")
+
+    def bias(self, size: int) -> dict[str, str]:
+        """The layer's bias, if it has one, as a MIL argument."""
+        return {"bias": self.weight(self.params.bias, size)} if self.params.hasBias else {}
 
     def stored_count(self, message: Any) -> int:
         return weights.tensor(message, self._file).size

@@ -7,7 +7,7 @@ from typing import Any
 
 from mdiff.graph import Untranslatable
 from mdiff.readers.coreml.network.layer import Layer, LayerTranslation
-from mdiff.readers.coreml.network.weighted import borders
+from mdiff.readers.coreml.network.spatial import side_amounts
 
 _SLICE_AXES = {"channel_axis": -3, "height_axis": -2, "width_axis": -1}
 _PAD_MODES = {"constant": "constant", "reflection": "reflect", "replication": "replicate"}
@@ -51,7 +51,7 @@ def _reorganize(layer: Layer) -> str:
 def _padding(layer: Layer) -> Any:
     params = layer.params
     mode = _PAD_MODES[params.WhichOneof("PaddingType")]
-    return layer.mil("pad", pad=borders(params.paddingAmounts), mode=mode, constant_val=params.constant.value)
+    return layer.mil("pad", pad=side_amounts(params.paddingAmounts), mode=mode, constant_val=params.constant.value)
 
 
 def _constant_pad(layer: Layer) -> Any:
@@ -63,7 +63,7 @@ def _constant_pad(layer: Layer) -> Any:
 
 def _crop(layer: Layer) -> Any:
     if "y" not in layer:
-        top, bottom, left, right = borders(layer.params.cropAmounts)
+        top, bottom, left, right = side_amounts(layer.params.cropAmounts)
         return layer.mil("crop", crop_height=(top, bottom), crop_width=(left, right))
     start = layer.builder.ints(layer.params.offset[:] or (0, 0))
     end = layer.op("Add", start, layer.op("Shape", layer["y"], start=-2))

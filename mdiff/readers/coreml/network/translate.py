@@ -12,16 +12,16 @@ from mdiff.errors import MdiffError
 from mdiff.graph import Builder, Graph, Node, Port, Untranslatable, Value, dtypes
 from mdiff.readers.coreml import interface, parameters
 from mdiff.readers.coreml.interface import Feature
-from mdiff.readers.coreml.network import arithmetic, movement, recurrent, weighted, weights
-from mdiff.readers.coreml.network.borders import Border, border
+from mdiff.readers.coreml.network import arithmetic, dense, movement, recurrent, spatial, weights
 from mdiff.readers.coreml.network.layer import Layer, LayerTranslation
+from mdiff.readers.coreml.network.ports import Conversion, conversion
 from mdiff.readers.kit import files, naming
 from mdiff.readers.kit.call import MALFORMED, as_list
 from mdiff.readers.kit.inference import InferringBuilder
 
 TRANSLATIONS: dict[str, LayerTranslation] = {
     kind: translation
-    for module in (arithmetic, movement, recurrent, weighted)
+    for module in (arithmetic, dense, movement, recurrent, spatial)
     for kind, translation in module.TRANSLATIONS.items()
 }
 _BODIES = {"branch": ("ifBranch", "elseBranch"), "loop": ("bodyNetwork",)}
@@ -32,18 +32,18 @@ def translate(network: Any, description: Any, file: Path | None, outer: Builder 
     inputs, outputs = ([*map(interface.from_protobuf, side)] for side in (description.input, description.output))
     scope = _Scope("main", _Shared(file), outer)
     for feature in inputs:
-        edge = scope.shared.borders[scope.define(feature.name)] = border(feature, network)
-        scope.graph.inputs.append(Port(feature.name, feature.name, edge.value))
-        scope.graph.values[feature.name] = edge.value
+        given = scope.shared.conversions[scope.define(feature.name)] = conversion(feature, network)
+        scope.graph.inputs.append(Port(feature.name, feature.name, given.value))
+        scope.graph.values[feature.name] = given.value
     for preprocessing in network.preprocessing:
         scope.preprocess(preprocessing, inputs)
-    scope.run(network, {feature.name: border(feature, network) for feature in outputs if feature.value.dtype})
+    scope.run(network, {feature.name: conversion(feature, network) for feature in outputs if feature.value.dtype})
     if hasattr(network, "labelProbabilityLayerName"):
         scope.classify(network, description)
     for feature in outputs:
         tensor = scope.resolve(feature.name, "an output")
-        edge = scope.shared.borders.get(tensor, Border(feature.value))
-        scope.graph.outputs.append(Port(feature.name, tensor, edge.value))
+        value = scope.shared.conversions.get(tensor, Conversion(feature.value)).value
+        scope.graph.outputs.append(Port(feature.name, tensor, value))
     scope.graph.ordered = False
     return scope.graph
 
@@ -53,7 +53,9 @@ class _Shared:
     """What all scopes of a network have in common."""
 
     file: Path | None
-    borders: dict[str, Border] = field(default_factory=dict)  # of the tensors that are kept as the caller sees them
+    conversions: dict[str, Conversion] = field(
+        default_factory=dict
+    )  # of the tensors that are kept as the caller sees them
     writes: Counter[str] = field(default_factory=Counter)
 
 
@@ -76,7 +78,7 @@ class _Scope:
     def resolve(self, blob: str, reader: str) -> str:
         return naming.resolve(self._blobs, blob, reader)
 
-    def run(self, network: Any, exits: dict[str, Border]) -> None:
+    def run(self, network: Any, returned: dict[str, Conversion]) -> None:
         for layer in network.layers:
             kind = layer.WhichOneof("layer")
             if kind is None:
@@ -89,7 +91,7 @@ class _Scope:
             elif kind in ("branch", "loop"):
                 self._add_control_flow(layer, kind, params)
             else:
-                self._add(layer.name, kind, params, layer.input, layer.output, TRANSLATIONS.get(kind), exits)
+                self._add(layer.name, kind, params, layer.input, layer.output, TRANSLATIONS.get(kind), returned)
 
     def preprocess(self, message: Any, inputs: list[Feature]) -> None:
         kind = message.WhichOneof("preprocessor")
@@ -125,7 +127,7 @@ class _Scope:
         reads: Sequence[str],
         writes: Sequence[str],
         translation: LayerTranslation | None,
-        exits: dict[str, Border],
+        returned: dict[str, Conversion],
     ) -> None:
         inputs = [self.resolve(blob, f"the layer {name!r}") for blob in reads]
         outputs = [self.define(blob) for blob in writes]
@@ -138,7 +140,7 @@ class _Scope:
             try:
                 layer = Layer(self._builder, params, [*map(self._blob, inputs)], len(outputs), self.shared.file)
                 results = [
-                    exits[blob].leave(self._builder, result) if blob in exits else result
+                    returned[blob].from_blob(self._builder, result) if blob in returned else result
                     for blob, result in zip(writes, as_list(translation(layer)), strict=True)
                 ]
             except MALFORMED:
@@ -146,17 +148,19 @@ class _Scope:
             except MdiffError as error:
                 raise MdiffError(f"in the layer {name!r}, {error}") from None
             node.inputs = inputs + layer.weights
-            self.shared.borders |= {tensor: exits[blob] for blob, tensor in zip(writes, outputs) if blob in exits}
+            self.shared.conversions |= {
+                tensor: returned[blob] for blob, tensor in zip(writes, outputs) if blob in returned
+            }
             return results
 
         self._builder.add(node, meaning, lambda: parameters.literal(self._builder, node, self._with_weights(described)))
 
     def _blob(self, tensor: str) -> str:
         """A tensor as the layers see it."""
-        if tensor in self.shared.borders:
-            return self.shared.borders[tensor].enter(self._builder, tensor)
+        if tensor in self.shared.conversions:
+            return self.shared.conversions[tensor].to_blob(self._builder, tensor)
         constant = self._builder.tensor(tensor)
-        return Border(Value(constant.dtype)).enter(self._builder, tensor) if constant else tensor
+        return Conversion(Value(constant.dtype)).to_blob(self._builder, tensor) if constant else tensor
 
     def _with_weights(self, described: dict[str, Any]) -> dict[str, Any]:
         """Weights as they are stored, with whatever says how they are quantised."""

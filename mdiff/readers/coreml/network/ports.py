@@ -8,16 +8,18 @@ from mdiff.readers.coreml.interface import Feature
 _ADDED_AXES = {2: (0, 3, 4), 4: (0,)}  # by rank, on the way to [step, batch, channel, height, width]
 
 
-class Border(NamedTuple):
+class Conversion(NamedTuple):
+    """Of one input or output."""
+
     value: Value  # the caller's side
     added_axes: tuple[int, ...] = ()
 
-    def enter(self, builder: Builder, name: str) -> str:
+    def to_blob(self, builder: Builder, name: str) -> str:
         if self.value.dtype not in ("", "float32"):
             name = builder.op("Cast", name, to=dtypes.CODES["float32"])
         return builder.op("Unsqueeze", name, builder.ints(self.added_axes)) if self.added_axes else name
 
-    def leave(self, builder: Builder, name: str) -> str:
+    def from_blob(self, builder: Builder, name: str) -> str:
         if self.added_axes and self.value.shape and None not in self.value.shape:
             name = builder.op("Reshape", name, builder.ints((-1, *self.value.shape[1:])))
         elif self.added_axes:
@@ -25,11 +27,11 @@ class Border(NamedTuple):
         return name if self.value.dtype == "float32" else builder.op("Cast", name, to=dtypes.CODES[self.value.dtype])
 
 
-def border(feature: Feature, network: Any) -> Border:
+def conversion(feature: Feature, network: Any) -> Conversion:
     """An array of a rank-5 network is declared without its batch axis; it gets one here, as in every other format."""
     value = feature.flexible_value
     if feature.color_space:
-        return Border(value, () if network.imageInputShapeMapping else _ADDED_AXES[4])
+        return Conversion(value, () if network.imageInputShapeMapping else _ADDED_AXES[4])
     if network.arrayInputShapeMapping or value.shape is None or len(value.shape) not in (1, 3):
-        return Border(value)
-    return Border(value._replace(shape=(1, *value.shape)), _ADDED_AXES[len(value.shape) + 1])
+        return Conversion(value)
+    return Conversion(value._replace(shape=(1, *value.shape)), _ADDED_AXES[len(value.shape) + 1])
