@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdiff.errors import MdiffError
-from mdiff.reports.digests import row_digest
 from mdiff.reports.export import SCHEMA_VERSION, Json, change_json, row_json
-from mdiff.results.diff import Change, Comparison, Diff, Impact, Row, Status
+from mdiff.reports.first_release import OldRow, OldRows, place, values
+from mdiff.results.diff import Change, Comparison, Diff, Row, Status
 from mdiff.textfile import read_text
 
 
 class Entry(NamedTuple):
     key: str  # equal for the same difference in the same place
     text: str
-    old_row: Json | None = None  # as the first release exported it
+    old_row: OldRow | None = None  # a row of the first release
+    old_values: str = ""  # a change to the interface that it flagged
 
 
 class Reviewed(NamedTuple):
@@ -63,7 +64,9 @@ def _mark(comparison: Comparison, lists: list[list[Entry]]) -> Comparison:
     unused: Counter[str] = Counter()
     for entries in lists:  # identical targets list one difference once each
         unused |= Counter(entry.key for entry in entries)
-    old = {_place(entry.old_row): entry for entries in lists for entry in entries if entry.old_row}
+    old = {entry.old_row: entry for entries in lists for entry in entries if entry.old_row}
+    old_rows = OldRows(list(old), comparison.rows)
+    old_changes = {entry.old_values: entry for entries in lists for entry in entries if entry.old_values}
 
     def use(entry: Entry) -> bool:
         unused[entry.key] -= 1
@@ -72,43 +75,32 @@ def _mark(comparison: Comparison, lists: list[list[Entry]]) -> Comparison:
     def mark(row: Row) -> Row:
         if row.status == Status.SAME and not row.hazards:
             return row
-        now = row_json(row)
-        entry = old.get(_place(now))
-        covered = entry and entry.old_row and _covers(entry.old_row, row, now)
-        return replace(row, accepted=True) if use(entry if entry and covered else _row_entry(now)) else row
+        if covering := old_rows.covering(row):
+            unused.subtract(old[each].key for each in covering)
+        return replace(row, accepted=True) if covering or use(_row_entry(row_json(row))) else row
 
-    rows = [mark(row) for row in comparison.rows]
-    interface = [change._replace(accepted=use(_change_entry(change_json(change)))) for change in comparison.interface]
+    def mark_change(change: Change) -> Change:
+        now = change_json(change)
+        return change._replace(accepted=use(old_changes.get(values(now)) or _change_entry(now)))
+
+    rows, interface = [*map(mark, comparison.rows)], [*map(mark_change, comparison.interface)]
     stale = [] if comparison.weights_pending else [texts[key] for key in +unused]
     return replace(comparison, rows=rows, interface=interface, stale=stale)
-
-
-def _covers(old: Json, row: Row, now: Json) -> bool:
-    """The first release wrote no wiring, and said more of some rows than is now said."""
-    if len(row.hazards) > len(old["hazards"]) or row.impact > Impact[old["impact"].upper()]:
-        return False
-    said = [
-        Change(c["field"], c["a"], c["b"], Impact[c["impact"].upper()], "", hazard=c.get("hazard"))
-        for c in old["changes"]
-    ]
-    least = min(row.impact, Impact.UNKNOWN)
-    found = {_values(change) for change in now["changes"] if Impact[change["impact"].upper()] >= least}
-    reviewed = set(map(_values, old["changes"]))
-    return found <= reviewed and row_digest(replace(row, changes=said)) == old.get("digest", "")
-
-
-def _values(change: Json) -> str:
-    """Without the impact: which of a row's changes bears the blame has moved since the first release."""
-    return json.dumps([change["field"], change["a"], change["b"]], sort_keys=True)
 
 
 def _reviewed(document: Json, comparison: Json) -> Reviewed:
     target, is_old = document["models"][comparison["b"] or 0], "mdiff_version" not in document
     rows = [row for row in comparison["rows"] if row["status"] != Status.SAME or row["hazards"]]
-    entries = [_row_entry(row)._replace(old_row=row if is_old else None) for row in rows]
-    return Reviewed(
-        str(target.get("label") or target["path"]), [*map(_change_entry, comparison["interface"]), *entries]
-    )
+    entries = [
+        _change_entry(change)._replace(old_values=values(change) if is_old and _is_flagged(change) else "")
+        for change in comparison["interface"]
+    ]
+    entries += (_row_entry(row)._replace(old_row=OldRow(row) if is_old else None) for row in rows)
+    return Reviewed(str(target.get("label") or target["path"]), entries)
+
+
+def _is_flagged(change: Json) -> bool:
+    return change["impact"] in ("behavior", "unknown") or bool(change.get("hazard"))
 
 
 def _change_entry(change: Json) -> Entry:
@@ -117,16 +109,10 @@ def _change_entry(change: Json) -> Entry:
     return Entry(json.dumps(facts, sort_keys=True), str(change.get("text") or change["field"]))
 
 
-def _place(row: Json) -> str:
-    """Where the row is in A, because converters renumber their own nodes at any unrelated edit."""
-    outputs = sorted(name for node in row["a"] or row["b"] for name in node["outputs"])
-    return json.dumps([row.get("graph"), outputs, [sorted(node["op"] for node in row[side]) for side in "ab"]])
-
-
 def _row_entry(row: Json) -> Entry:
     last, changes = (row["a"] or row["b"])[-1], [_change_entry(change) for change in row["changes"]]
     keys = sorted(change.key for change in changes)
     facts = [row["status"], row["impact"], keys, len(row["hazards"]), row.get("digest"), row.get("wiring")]
     where = row["layer"] or last["name"] or ", ".join(last["outputs"])
     what = "; ".join(change.text for change in changes) or f"{last['op']} {row['status']}"
-    return Entry(json.dumps([_place(row), facts]), f"{where}: {what}")
+    return Entry(json.dumps([place(row), facts]), f"{where}: {what}")

@@ -48,8 +48,11 @@ def _concerns(change: Change, pair: WeightPair) -> bool:
 
 def _is_specific(change: Change, row: Row) -> bool:
     """Whether it names one of the row's weights, or states a setting's value on both sides."""
-    if any(_concerns(change, pair) for pair in row.weights):
-        return True
+    return any(_concerns(change, pair) for pair in row.weights) or states_values(change)
+
+
+def states_values(change: Change) -> bool:
+    """Whether its two values tell all that differs."""
     states_both = change.a is not None and change.b is not None and change.a != change.b
     return states_both and change.impact != Impact.UNKNOWN and change.field not in ("op", "step", "order")
 
