@@ -42,6 +42,8 @@ NOT_REAL = frozenset(("complex64", "complex128", "string"))
 NATIVE = {name for name, width in BITS.items() if width >= 8 and "_" not in name and name != "bfloat16"}
 
 _LOOKED_UP_AT_ONCE = 1 << 17
+_FEWEST_ON_BITS = 4096  # values; for fewer, NumPy's own cast is quicker
+_HALF_TO_SINGLE = np.float32(2.0 ** (127 - 15))  # the two types' exponents count from different zeros
 
 
 def byte_count(dtype: str, elements: int) -> int:
@@ -68,14 +70,31 @@ def widened(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype != np.float16:
         return values
     bits = values.view(np.int16)
-    if values.size < 4096 or (bits & 0x7FFF).max() >= 0x7C00:  # an infinity, or not a number
+    if values.size < _FEWEST_ON_BITS or (bits & 0x7FFF).max() >= 0x7C00:  # an infinity, or not a number
         return values.astype(np.float32)
     wide = bits.astype(np.int32)
     wide <<= 13
     wide &= ~0x70000000  # the copies of the sign
     single = wide.view(np.float32)
-    single *= np.float32(2.0 ** (127 - 15))  # the two types' exponents count from different zeros
+    single *= _HALF_TO_SINGLE
     return single
+
+
+def held(values: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """Cast to this type's holder. Single precision becomes half on the bits, which is several times quicker."""
+    if dtype != "float16" or values.dtype != np.float32 or values.size < _FEWEST_ON_BITS:
+        return widened(values).astype(holder(dtype), copy=False) if values.dtype != dtype else values
+    sizes = abs(values)
+    if not sizes.max() <= FLOATS["float16"][2]:
+        return values.astype(np.float16)
+    # In a sum with 2^13 times its power of two, a number keeps just the digits that half precision has.
+    large = np.maximum(sizes.view(np.int32) & 0x7F800000, 127 - 14 << 23).view(np.float32) * np.float32(2**13)
+    sizes += large
+    sizes -= large
+    sizes /= _HALF_TO_SINGLE
+    bits = sizes.view(np.int32) >> 13
+    bits |= values.view(np.int32) >> 16 & 0x8000
+    return bits.astype(np.uint16).view(np.float16)
 
 
 def decode(data: Any, dtype: str, count: int) -> NDArray[Any]:

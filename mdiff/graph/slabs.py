@@ -17,8 +17,9 @@ from mdiff.graph.shapes import Shape, narrowed
 from mdiff.graph.tensor import READ, Cutter, Inline, Tensor
 
 SLAB = 1 << 23  # values
-CHUNK = 1 << 18
+CHUNK = 1 << 19
 THREADS = 2  # more only contend for memory and the interpreter
+_KEPT_FREE = 1 << 25  # bytes
 _USUAL_BLOCK = 32  # values; cuts at its multiples split neither a byte nor, mostly, a block
 
 T = TypeVar("T")
@@ -41,8 +42,10 @@ def cached(tensor: Tensor) -> Tensor:
 def each_chunk(function: Callable[[Part], T], *tensors: Tensor, times: int = 1) -> Iterator[T]:
     """The results in order, from several threads. Light work is better done on chunks some `times` as large."""
     for slab in _cut(_whole(tensors), SLAB):
-        found = list(_cut(slab, times * CHUNK, THREADS))
-        yield from _pool().map(function, found) if len(found) > 1 else map(function, found)
+        if prod(_shape(slab)) <= times * CHUNK // THREADS:
+            yield function(slab)
+        else:
+            yield from _pool().map(function, _cut(slab, times * CHUNK, THREADS))
 
 
 def chunks(*tensors: Tensor) -> Iterator[Part]:
@@ -88,14 +91,18 @@ def _whole(tensors: tuple[Tensor, ...]) -> Part:
     return Part((0,) * max(1, *(len(tensor.shape) for tensor in tensors)), tensors)
 
 
+def _shape(part: Part) -> Shape:
+    shapes = {tensor.shape for tensor in part.tensors}
+    return np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop()
+
+
 def _cut(part: Part, size: int, shares: int = 1) -> Iterator[Part]:
     """Along the axis that costs least, into a number of parts that can be shared out evenly."""
-    shapes = {tensor.shape for tensor in part.tensors}
-    shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop()
-    if prod(shape) <= size:
+    shape = _shape(part)
+    count = min(shares * ceil(prod(shape) / size / shares), max(shape, default=1))
+    if count <= 1:
         yield part
         return
-    count = min(shares * ceil(prod(shape) / size / shares), max(shape))
     ways = {axis: [cutter(t, axis) for t in part.tensors] for axis in range(-len(shape), 0) if shape[axis] >= count}
     axis = min(ways, key=lambda axis: sum(way.cost for way in ways[axis]))
     origin = list(part.origin)
@@ -112,4 +119,7 @@ def _spans(length: int, count: int) -> Iterator[slice]:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
+    # The C library keeps free memory up to twice the largest block that it has seen freed. Without this one, it would
+    # hand a chunk's arrays back to the system after each chunk, and to fetch them anew takes as long as the arithmetic.
+    bytes(_KEPT_FREE // 2)
     return ThreadPoolExecutor(THREADS, "weights")

@@ -48,8 +48,10 @@ def are_masks(x: Array, y: Array) -> Array:
 def saturated(wide: Array, narrow: Array, dtype: str) -> Array:
     """Where a value beyond a type's range was put at its end or at a milder mask. Infinity counts as such a value."""
     largest = FLOATS.get(dtype, FLOATS["float32"])[2]
+    if not (is_large := np.asarray(abs(wide) >= 0.99 * largest)).any():
+        return is_large & np.zeros(np.shape(narrow), bool)
     at_end = (abs(narrow) >= 0.99 * largest) | (((narrow == USUAL_CLAMP) | is_mask(narrow)) & (largest <= HALF_MAX))
-    return np.asarray((abs(wide) >= 0.99 * largest) & at_end & ((wide < 0) == (narrow < 0)))
+    return np.asarray(is_large & at_end & ((wide < 0) == (narrow < 0)))
 
 
 def vanished(wide: Array, narrow: Array, dtype: str) -> Array:

@@ -1,5 +1,6 @@
 """Constants made from other constants. Each knows how much error its ingredients' storage explains."""
 
+from collections.abc import Iterable
 from copy import copy
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from mdiff.graph import UNKNOWN_SHAPE, Absent, Array, Decoded, Inline, Shape, Tensor, Unknown, slabs
 from mdiff.graph.blocks import unspread
 from mdiff.graph.derived import Derived, Moved
-from mdiff.graph.dtypes import BITS, FLOATS, widened
+from mdiff.graph.dtypes import BITS, FLOATS, held, widened
 from mdiff.graph.shapes import narrowed, size_of
 from mdiff.graph.tensor import Cutter
 from mdiff.numerics.error_model import error_bound_of, finite, rounding
@@ -27,6 +28,7 @@ SHORT_RECIPE, LONGEST_RECIPE = 32, 2000  # ops; none is deeper than a short one 
 
 _STEPS = 0.7  # of error in a quantised value: over half, since symmetric schemes let the extreme one saturate
 _TOO_LARGE = "a computed constant is too large to compare"
+_ADDITIVE = ("Add", "Cast", "Sub")
 _MULTILINEAR = ("Mul", "MatMul")
 
 
@@ -122,15 +124,17 @@ class Computed(Derived):
             return None
         if self.dtype not in FLOATS and kind not in kinds.COPIES:
             return None
-        if kind == "Mul" and len(inexact) == 2 and 0 not in known and call[0].storage in FLOATS:
-            return _product_bound(call[0], call[1], self.dtype)
+        if kind == "Mul" and len(inexact) == 2 and (0 in known or call[0].storage in FLOATS):
+            return _product_bound(call[0], known.get(0), call[1], self.dtype)
         bounds = {i: known[i] if i in known else rounding(t.array(), t.storage) for i, t in inexact.items()}
         arrays = self._arrays()
         if kind in kinds.COPIES:
             return self._on([bounds.get(i, array) for i, array in enumerate(arrays)])
         total = rounding(self.array(), self.dtype)
         with np.errstate(all="ignore"):
-            if kind in _MULTILINEAR:  # on sizes, so that the errors cannot cancel
+            if kind in _ADDITIVE:
+                effects: Iterable[Array] = bounds.values()
+            elif kind in _MULTILINEAR:  # on sizes, so that the errors cannot cancel
                 sizes = [abs(a) if a is not None and i in bounds else a for i, a in enumerate(arrays)]
                 effects = (self._on([*sizes[:i], error_bound, *sizes[i + 1 :]]) for i, error_bound in bounds.items())
             else:
@@ -167,7 +171,7 @@ class Dequantized(Computed):
 
     def error_bound(self) -> Array:
         codes, (scales, spread) = self.call[0], unspread(self.call[1])
-        step = abs(widened(scales.array()).astype(np.float32, copy=False))
+        step = abs(held(scales.array(), "float32"))
         if codes.dtype in FLOATS:
             return np.asarray(error_bound_of(codes) * spread(step))
         reach = 2 ** min(BITS[codes.dtype], 8)  # the scale's own rounding is multiplied by the code
@@ -176,14 +180,17 @@ class Dequantized(Computed):
         return np.broadcast_to(bound if inherited is None else bound + inherited * spread(step), self.shape)
 
 
-def _product_bound(weight: Tensor, factor: Tensor, dtype: str) -> Array:
-    """For a weight as it is stored, times a factor, as where a batch norm is folded. It makes one array, not ten."""
-    (relative, smallest, _), (result_relative, result_smallest, _) = FLOATS[weight.storage], FLOATS[dtype]
-    size = finite(abs(factor.array().astype(np.float32)))
+def _product_bound(weight: Tensor, known: Array | None, factor: Tensor, dtype: str) -> Array:
+    """For a weight times a factor, as where a batch norm is folded. It makes one array or two, not ten."""
+    relative, smallest, _ = FLOATS[weight.storage] if known is None else (0, 0, 0)
+    result_relative, result_smallest, _ = FLOATS[dtype]
+    size = finite(abs(held(factor.array(), "float32")))
     with np.errstate(all="ignore"):
-        bound = weight.array() * (size * (relative + result_relative) + error_bound_of(factor))
+        bound = widened(weight.array()) * (size * (relative + result_relative) + error_bound_of(factor))
         bound = np.abs(bound, out=np.asarray(bound))
         bound += (size * smallest + result_smallest) / 2
+        if known is not None:
+            bound += known * size
     return finite(bound)
 
 

@@ -11,6 +11,7 @@ from mdiff.numerics.error_model import is_quantised, saturated, vanished
 from mdiff.numerics.measurement import ASTRAY, FAR, Measurement
 
 SMALL = 1 << 17  # values; so few may be masks or settings, whose squares need double precision
+_LONG_ROW = 256  # values
 _CACHE_LINE = 64  # bytes
 
 
@@ -88,10 +89,15 @@ class _Chunk:
 
     def summed(self) -> Measurement:
         found, (e, u, v) = self._found, (x.reshape(self._around_channels) for x in (self.error, self.p, self.q))
-        found.squared_errors, found.aa, found.ab = (np.einsum("icj,icj->c", *xy) for xy in ((e, e), (u, u), (u, v)))
-        found.size, found.largest, found.bb = e.size, float(e.max(initial=0)), float(np.einsum("icj,icj", v, v))
+        found.squared_errors, found.aa, found.ab = _dots(e, e), _dots(u, u), _dots(u, v)
+        found.size, found.largest, found.bb = e.size, float(e.max(initial=0)), float(_dots(v, v).sum())
         found.shift = float(np.einsum("i->", self._difference.reshape(-1))) if self._is_quantised else 0
         return found
+
+
+def _dots(x: Array, y: Array) -> Array:
+    """By the middle one of three axes. `vecdot` is the quicker, but only on long rows."""
+    return np.asarray(np.vecdot(x, y).sum(axis=0) if x.shape[2] >= _LONG_ROW else np.einsum("icj,icj->c", x, y))
 
 
 def _at_last_code(p: Array, q: Array, step: Array, bits: int) -> Array:

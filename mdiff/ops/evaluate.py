@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdiff.graph import UNSTATED, Array, Inline, Op, Unknown
+from mdiff.graph import UNSTATED, Array, Inline, Op, Unknown, dtypes
 from mdiff.ops.call import AnyCall, Call
 from mdiff.ops.infer import as_op
 from mdiff.ops.kernels import Kernel
@@ -34,7 +34,7 @@ def evaluate(call: AnyCall, arrays: Sequence[Array | None]) -> list[Array]:
     """The call's results for these values of its operands. Half precision is computed in single. Raises `Unknown`."""
     kernel = info(call.kind).kernel
     narrow = (np.float16,) if kernel else (np.float16, np.float64)  # ONNX Runtime has few kernels for either
-    given = [a.astype(np.float32) if a is not None and a.dtype in narrow else a for a in arrays]
+    given = [dtypes.held(a, "float32") if a is not None and a.dtype in narrow else a for a in arrays]
     results = [_by_kernel(kernel, call, given)] if kernel else apply(as_op(call), given)
     if not all(isinstance(result, np.ndarray) for result in results):
         raise Unknown

@@ -69,7 +69,7 @@ def cast(call: AnyCall, x: Array) -> Any:
         if target.startswith("float8") and call.attrs.get("saturate", 1):
             x = np.clip(x, -dtypes.FLOATS[target][2], dtypes.FLOATS[target][2])
         x = x.astype(getattr(ml_dtypes, target))
-    return x.astype(dtypes.holder(target))
+    return dtypes.held(x, target)
 
 
 def sliced(call: AnyCall, x: Array, *_: Array) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mdiff.graph import Decoded, Inline, Stored, slabs, tensor
+from mdiff.graph import Decoded, Inline, Rows, Stored, dtypes, slabs, tensor
 from mdiff.graph.compression import Codes, Pruned, Scattered, palette
 from mdiff.numerics import lazy
 from mdiff.numerics.measure import identical, measure
@@ -44,6 +44,7 @@ def forms(tmp_path):
         mask = stored(np.packbits(is_kept, bitorder="little"), "uint1", values.shape)
         high_first = Codes("uint4", blocks.shape, stored(codes[1::2] | codes[::2] << 4), high_first=True)
         return {
+            "rows": Rows("float32", values.shape, lambda span: values[span], 3),
             "palette": palette(stored(np.round((values - low) / width).astype(np.uint8)), Inline(tables)),
             "sparse": Pruned(Scattered(stored(values[is_kept]), mask), mask),
             "high nibble first": turned(lazy.dequantized(high_first, stored(step), lazy.constant(8, "uint8"))),
@@ -94,6 +95,28 @@ def test_parts_in_order_are_the_whole(forms, monkeypatch):
         parts = [part.array() for part in slabs.in_order(form)]
         assert len(parts) > 6
         assert np.concatenate(parts).tobytes() == form.array().tobytes()
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("extra", [0, 65520, np.inf, np.nan])
+def test_half_precision_on_the_bits_is_numpys(extra):
+    """Every half, each tie between two of them, and the numbers beside those."""
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (halves[1:] + halves[:-1]) / 2
+    values = np.concatenate(
+        [halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), np.float32([1e-40, extra])]
+    )
+    values = np.append(values, -values)
+    narrow = values.astype(np.float16)
+    assert dtypes.held(values, "float16").tobytes() == narrow.tobytes()
+    assert dtypes.held(narrow, "float32").tobytes() == narrow.astype(np.float32).tobytes()
+
+
+def test_samples_of_rows_decode_only_their_own():
+    values, positions, spans = weight(301, 300), np.array([90_299, 0, 4567, 4566]), []
+    rows = Rows("float32", values.shape, lambda span: spans.append(span) or values[span], 2)
+    assert rows.take(positions).tolist() == values.flat[positions].tolist()
+    assert sorted(spans) == [slice(0, 2), slice(14, 16), slice(300, 301)]
 
 
 def test_samples_from_a_file_are_its_values(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Inline, Stored, dtypes
+from mdiff.graph import Inline, Stored, dtypes, slabs
 from mdiff.readers import read
 from mdiff.readers.kit import protobuf
 from tests.onnx.models import floats, kinds, model_of, opened, single
@@ -87,6 +87,18 @@ def test_sparse_tensors(indices):
         assert tensor.array().tolist() == [[0, 7, 0], [0, 0, 8]]
     else:
         assert "indices do not fit" in tensor.absent
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("find", [np.flatnonzero, np.argwhere])
+def test_the_rows_of_a_sparse_tensor_are_those_of_the_whole(find, order):
+    dense = np.random.default_rng(0).integers(0, 2, (7, 3, 2)).astype(np.float32) * np.arange(42, dtype="f").reshape(
+        7, 3, 2
+    )
+    values, at = numpy_helper.from_array(dense[dense != 0][::order], "w"), numpy_helper.from_array(find(dense)[::order])
+    tensor = weight_of(holding(helper.make_sparse_tensor(values, at, dense.shape)).SerializeToString())
+    assert (tensor.cutter(0) is None) == (order < 0)
+    assert slabs.cutter(tensor, -3).cut(slice(2, 5)).array().tolist() == dense[2:5].tolist()
 
 
 @pytest.mark.parametrize(

@@ -165,7 +165,10 @@ def test_block_sparse_weights(tmp_path):
     sparsity = table("SparsityParameters", traversalOrder=[0, 1, 2], blockMap=[1], dimMetadata=levels)
     values = model.buffer(np.arange(1, 7, dtype=np.float32).tobytes())
     model.main.op("DENSIFY", [model.main.tensor((2, 6), buffer=values, sparsity=sparsity)], [model.main.output((2, 6))])
-    assert run_lowered(read(model.save(tmp_path)).main, [])[0].tolist() == [[1, 2, 0, 0, 3, 4], [0, 0, 5, 6, 0, 0]]
+    graph = read(model.save(tmp_path)).main
+    assert run_lowered(graph, [])[0].tolist() == [[1, 2, 0, 0, 3, 4], [0, 0, 5, 6, 0, 0]]
+    (weight,) = graph.constants.values()
+    assert weight.cutter(0).cut(slice(1, 2)).array().tolist() == [[0, 0, 5, 6, 0, 0]]
 
 
 def binary(model, op, operand, dtype="float32"):

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from mdiff.graph import Absent, Decoded, Inline, Op, Value
+from mdiff.graph import Absent, Decoded, Inline, Op, Value, slabs
 from mdiff.results.diff import Frame, WeightPair
 from mdiff.tui.draw import plots, words
 from mdiff.tui.draw.names import Shortener
@@ -66,14 +66,14 @@ def test_only_the_part_that_differs_is_highlighted():
 
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_a_profile_in_chunks_has_read_every_value(axis, monkeypatch):
-    monkeypatch.setattr(weights, "CHUNK", 50)
+    monkeypatch.setattr(slabs, "CHUNK", 80)
     a = np.random.default_rng(0).normal(size=(9, 11, 7)).astype("float32").T
     b = a.astype("float16")
     chunks = []
     found = weights.profile(WeightPair("w", Inline(a), Inline(b), axis), lambda: chunks.append(1))
     assert [counts.sum() for counts in found.histograms] == [a.size, a.size]
     assert found.errors == pytest.approx(np.moveaxis(abs(a - b), axis, 0).max(axis=(1, 2)))
-    assert len(chunks) >= a.size // 50
+    assert len(chunks) >= a.size // 80
 
 
 def test_an_overflow_is_the_worst_channel_and_equal_infinities_are_no_error():

@@ -89,8 +89,8 @@ class Blockwise(Compressed):
         scale, offset, bias = factors
         for operation, factor in ((np.subtract, offset), (np.multiply, scale), (np.add, bias)):
             if factor is not None:
-                data = in_blocks(operation, dtypes.widened(data), factor.astype(np.float32))
-        return data.astype(dtypes.holder(self.dtype), copy=False)
+                data = in_blocks(operation, dtypes.widened(data), dtypes.held(factor, "float32"))
+        return dtypes.held(data, self.dtype)
 
 
 def in_blocks(operation: np.ufunc, values: Array, per_block: Array) -> Array:

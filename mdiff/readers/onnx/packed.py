@@ -50,4 +50,4 @@ class Grouped(Compressed):
         return dtypes.widened(per_group.array()).take(self._groups, axis=1)
 
     def _real(self, codes: Array, scales: Array, zeros: Array) -> Array:
-        return np.asarray((codes - zeros.astype(np.float32, copy=False)) * scales, dtypes.holder(self.dtype))
+        return dtypes.held((codes - dtypes.held(zeros, "float32")) * scales, self.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 from mdiff.errors import MdiffError
 from mdiff.graph import UNKNOWN_SHAPE, Absent, Array, Decoded, Dim, Inline, Packed, Shape, Stored, Tensor, Value, dtypes
 from mdiff.readers.kit import files, protobuf
+from mdiff.readers.onnx.sparse import expanded
 
 # The fields whose bytes are the values as they lie in memory.
 BULK = {f"onnx.TensorProto.{name}" for name in ("raw_data", "float_data", "double_data")}
@@ -62,16 +63,7 @@ class TensorReader:
         files.check_shape(shape, files.MAX_EXPANDED_ELEMENTS)
         if reason := values.absent or indices.absent:
             return Absent(values.dtype, shape, reason)
-        bounds = {(values.size,): (prod(shape),), (values.size, len(shape)): shape}.get(indices.shape)
-        if not bounds or indices.dtype != "int64" or ((at := indices.array()) < 0).any() or (at >= bounds).any():
-            return Absent(values.dtype, shape, "its sparse indices do not fit its shape")
-
-        def expand() -> Array:
-            dense = np.zeros(bounds, dtypes.holder(values.dtype))
-            dense[tuple(at.reshape(-1, len(bounds)).T)] = values.array().ravel()
-            return dense
-
-        return Decoded(values.dtype, shape, expand, nbytes=values.nbytes + indices.nbytes)
+        return expanded(values, indices, shape)
 
     def whole_file(self, location: str) -> Tensor:
         """The bytes of a file beside the model."""

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from itertools import pairwise
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Array, Decoded, Shape, Stored, Tensor, dtypes
+from mdiff.graph import Array, Decoded, Rows, Shape, Stored, Tensor, dtypes
+from mdiff.graph.shapes import narrowed
 from mdiff.readers.kit.files import MAX_EXPANDED_ELEMENTS, check_shape
 from mdiff.readers.tflite.accessors import enum_names, litert, member, numbers, text
 
@@ -24,47 +25,72 @@ def strings(packed: Stored, shape: Shape) -> Tensor:
     return Decoded("string", shape, _checked(packed, decode), nbytes=packed.nbytes)
 
 
+class _Level(NamedTuple):
+    """Under each entry of the level before it, a dense level has `size` entries, and a CSR one those that it lists."""
+
+    size: int
+    segments: Array | None = None
+    indices: Array = np.empty(0, np.intp)
+
+    def below(self, entries: range, most: int) -> tuple[range, Array, Array]:
+        """Its entries under these of the level before it: their numbers, how many each has, and their indices."""
+        if self.segments is None:
+            borders = np.arange(entries.start, entries.stop + 1) * self.size
+        else:
+            borders = self.segments[entries.start : entries.stop + 1].astype(np.intp)
+        own = range(borders[0], borders[-1])
+        if own.start < 0 or len(own) > most or self.size > most:
+            raise ValueError("more places than the shape has")
+        is_dense = self.segments is None
+        indices = np.tile(np.arange(self.size), len(entries)) if is_dense else self.indices[own.start : own.stop]
+        return own, np.diff(borders), indices
+
+
 def sparse(values: Stored, shape: Shape, table: Any) -> Tensor:
-    """Levels are walked outermost first; each is dense or CSR, over an axis or over a block within an axis."""
+    """Levels are walked outermost first. Each is over an axis or, numbered after the axes, over a block within one."""
     check_shape(shape, MAX_EXPANDED_ELEMENTS)
     order, blocked = numbers(table.TraversalOrderAsNumpy()), numbers(table.BlockMapAsNumpy())
     levels = [_level(table.DimMetadata(index)) for index in range(table.DimMetadataLength())]
+    sizes = {at: level.size for at, level in zip(order, levels) if level.segments is None}
+    widths = {axis: sizes.get(at, 0) for at, axis in enumerate(blocked, len(shape))}
+    grain = widths.get(0, 1)
+    is_by_rows = order[:1] == (0,) and grain > 0 and (sizes.get(0, 0) * grain,) == shape[:1] != (0,)
 
-    def decode() -> Array:
-        places = np.zeros((1, 0), np.int64)
-        for size, segments, indices in levels:
-            counts = np.full(len(places), size) if segments is None else np.diff(segments)
-            if counts.sum() > max(prod(shape), 1):
-                raise ValueError("more places than the shape has")
-            steps = np.tile(np.arange(size), len(places)) if indices is None else indices
-            places = np.column_stack([np.repeat(places, counts, axis=0), steps])
-        along = [places[:, order.index(axis)] for axis in range(len(shape))]
-        for block, axis in enumerate(blocked):
-            level = order.index(len(shape) + block)
-            along[axis] = along[axis] * levels[level][0] + places[:, level]
-        dense = np.zeros(shape, dtypes.holder(values.dtype))
-        dense[tuple(along)] = values.array()[: len(places)]
+    def rows(span: slice) -> Array:
+        dense = np.zeros(narrowed(shape, 0, span) if shape else (), dtypes.holder(values.dtype))
+        if sorted(order) != list(range(len(shape) + len(blocked))):
+            raise ValueError("not one level for each axis and block")
+        entries = range(span.start // grain, span.stop // grain) if is_by_rows else range(1)
+        places = np.arange(len(entries)) * grain * prod(shape[1:])
+        for at, level in list(zip(order, levels, strict=True))[is_by_rows:]:
+            axis, width = (at, widths.get(at, 1)) if at < len(shape) else (blocked[at - len(shape)], 1)
+            entries, counts, indices = level.below(entries, max(prod(shape), 1))
+            if indices.min(initial=0) < 0 or int(indices.max(initial=0)) * width + width > max(shape[axis], 1):
+                raise ValueError("an index outside its axis")
+            places = places.repeat(counts) + np.multiply(indices, width * prod(shape[axis + 1 :]), dtype=np.intp)
+        dense.reshape(-1)[places] = values.array()[entries.start : entries.stop]
         return dense
 
-    return Decoded(values.dtype, shape, _checked(values, decode), nbytes=values.nbytes)
+    return Rows(values.dtype, shape, _checked(values, rows), grain if is_by_rows else None, nbytes=values.nbytes)
 
 
-def _level(table: Any) -> tuple[int, Array | None, Array | None]:
+def _level(table: Any) -> _Level:
     def vector(kind: int, union: Any) -> Array:
-        return np.array(numbers(member(enum_names(litert.SparseIndexVector)[kind], union).values), np.int64)
+        listed = member(enum_names(litert.SparseIndexVector)[kind], union).values
+        return np.empty(0, np.intp) if listed is None else np.array(listed)
 
     if table.Format() == litert.DimensionType.DENSE:
-        return table.DenseSize(), None, None
+        return _Level(table.DenseSize())
     segments = vector(table.ArraySegmentsType(), table.ArraySegments())
-    return 0, segments, vector(table.ArrayIndicesType(), table.ArrayIndices())
+    return _Level(0, segments, vector(table.ArrayIndicesType(), table.ArrayIndices()))
 
 
-def _checked(source: Stored, decode: Callable[[], Array]) -> Callable[[], Array]:
+def _checked(source: Stored, decode: Callable[..., Array]) -> Callable[..., Array]:
     """Values are decoded long after the file was opened, and may only then prove corrupt."""
 
-    def run() -> Array:
+    def run(*span: slice) -> Array:
         try:
-            return decode()
+            return decode(*span)
         except (ValueError, LookupError) as error:
             raise MdiffError(f"{source.path}: a sparse or string constant is corrupt") from error
 

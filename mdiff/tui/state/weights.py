@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdiff.graph import Array, Tensor
+from mdiff.graph import Array, Shape, Tensor, Unknown, slabs
+from mdiff.graph.dtypes import widened
 from mdiff.results.diff import WeightPair
 
 BINS = 48
-CHUNK = 1 << 18  # values
 
 
 class Profile(NamedTuple):
@@ -25,41 +25,49 @@ def readable(tensor: Tensor | None) -> bool:
 
 def profile(pair: WeightPair, check: Callable[[], None] = lambda: None) -> Profile:
     """`check` is called before each chunk, and may raise to cancel."""
-    read = (tensor.values() if tensor and readable(tensor) else np.empty(0) for tensor in (pair.a, pair.b))
-    sides = [values if values.size else None for values in read]
-
-    def finite(values: Array) -> Iterator[Array]:
-        return (chunk[np.isfinite(chunk)] for _, chunk in _chunks(values, check))
-
-    ends = [(c.min(), c.max()) for values in sides if values is not None for c in finite(values) if c.size] or [(0, 0)]
-    low, high = float(np.min(ends)), float(np.max(ends))
+    tensors = [slabs.cached(tensor) if tensor and readable(tensor) else None for tensor in (pair.a, pair.b)]
+    ends = [_ends(tensor, check) if tensor else None for tensor in tensors]
+    a, b = sides = [None if found is None else tensor for tensor, found in zip(tensors, ends)]
+    numbers = [end for found in ends for end in found or ()] or [0]
+    low, high = min(numbers), max(numbers)
 
     def binned(chunk: Array) -> Array:
         bins = (chunk - low) / (high - low) * BINS if high > low else np.full(len(chunk), BINS / 2)
-        return np.bincount(np.minimum(bins.astype(int), BINS - 1), minlength=BINS)
+        return np.bincount(np.minimum(bins.astype(np.uint8), BINS - 1), minlength=BINS)
 
-    histograms = [
-        None if values is None else np.sum([binned(chunk) for chunk in finite(values)], axis=0) for values in sides
-    ]
-    a, b = sides
-    if a is None or b is None or a.shape != b.shape:
-        return Profile(low, high, histograms, None)
-    return Profile(low, high, histograms, _errors(a, b, pair.channel_axis, check))
+    histograms = [np.sum(list(map(binned, _finite(tensor, check))), axis=0) if tensor else None for tensor in sides]
+    errors = _errors(a, b, pair.channel_axis, check) if a and b and a.shape == b.shape else None
+    return Profile(low, high, histograms, errors)
 
 
-def _errors(a: Array, b: Array, axis: int, check: Callable[[], None]) -> Array:
-    axis %= a.ndim
-    errors, stride = np.zeros(a.shape[axis]), int(np.prod(a.shape[axis + 1 :]))
-    for (start, here), (_, there) in zip(_chunks(a, check), _chunks(b, check)):
-        with np.errstate(invalid="ignore"):
-            apart = np.nan_to_num(np.abs(here - there), nan=np.inf, posinf=np.inf)
-        apart[(here == there) | (np.isnan(here) & np.isnan(there))] = 0
-        np.maximum.at(errors, np.arange(start, start + len(apart)) // stride % len(errors), apart)
+def _ends(tensor: Tensor, check: Callable[[], None]) -> list[float] | None:
+    """The least and the largest of each chunk; None if the ops that should give the values fail."""
+    try:
+        return [float(end) for chunk in _finite(tensor, check) if chunk.size for end in (chunk.min(), chunk.max())]
+    except Unknown:
+        return None
+
+
+def _errors(a: Tensor, b: Tensor, axis: int, check: Callable[[], None]) -> Array:
+    axis %= len(a.shape)
+    errors, others = np.zeros(a.shape[axis]), tuple(at for at in range(len(a.shape)) if at != axis)
+    for origin, (here, there) in _chunks(check, a, b):
+        with np.errstate(all="ignore"):
+            apart = abs(here - there)
+        if np.isnan(apart.max()):
+            apart[np.isnan(apart)] = np.inf
+            apart[(here == there) | (np.isnan(here) & np.isnan(there))] = 0
+        channels = errors[origin[axis] : origin[axis] + apart.shape[axis]]
+        np.maximum(channels, apart.max(axis=others), out=channels)
     return errors
 
 
-def _chunks(values: Array, check: Callable[[], None]) -> Iterator[tuple[int, Array]]:
-    flat = values.reshape(-1) if values.flags.c_contiguous else values.flat  # neither copies the whole
-    for start in range(0, values.size, CHUNK):
+def _finite(tensor: Tensor, check: Callable[[], None]) -> Iterator[Array]:
+    for _, (chunk,) in _chunks(check, tensor):
+        yield chunk.ravel("K") if (is_finite := np.isfinite(chunk)).all() else chunk[is_finite]
+
+
+def _chunks(check: Callable[[], None], *tensors: Tensor) -> Iterator[tuple[Shape, list[Array]]]:
+    for origin, parts in slabs.chunks(*tensors):
         check()
-        yield start, flat[start : start + CHUNK].real.astype(np.float64)
+        yield origin, [widened(part.array()).real.astype(np.float64) for part in parts]

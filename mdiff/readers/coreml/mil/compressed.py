@@ -144,9 +144,7 @@ def _sparse_palette(c: Call, indices_mask: Tensor, indices_nonzero_data: Tensor,
 
 def _cast(c: Call, source_val: Tensor) -> list[Tensor]:
     dtype = c.choice("output_dtype", DTYPES)
-    return [
-        Mapped(source_val, lambda values: values.astype(dtypes.holder(dtype)), dtype=dtype, error_bound=error_bound_of)
-    ]
+    return [Mapped(source_val, lambda values: dtypes.held(values, dtype), dtype=dtype, error_bound=error_bound_of)]
 
 
 _DECODERS: dict[str, Callable[..., list[Tensor]]] = {

@@ -1,13 +1,13 @@
 """A layer's weights: float32, float16, or codes of 1 to 8 bits with a scale or a table."""
 
-from math import prod
+from math import gcd, prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Array, Decoded, Inline, Shape, Tensor, dtypes
+from mdiff.graph import Array, Decoded, Inline, Rows, Shape, Tensor, dtypes
 from mdiff.graph.compression import Blockwise, palette, reshaped
 from mdiff.readers.kit import files, protobuf
 
@@ -58,11 +58,15 @@ def _quantised(packed: Tensor, how: Any, shape: Shape, channel_axis: int) -> Ten
 def _codes(packed: Tensor, width: int, shape: Shape) -> Tensor:
     """They are packed highest bit first, which read from the end is lowest bit first."""
 
-    def decode() -> Array:
-        backwards = np.pad(packed.array().view(np.uint8), (0, -packed.size % width))[::-1]
-        return dtypes.unpack(backwards, width, backwards.size * 8 // width)[::-1][: prod(shape)]
+    row = prod(shape[1:])
 
-    return Decoded("uint8", shape, decode, storage=packed.dtype.replace("8", str(width)), nbytes=packed.size)
+    def rows(span: slice) -> Array:
+        data = packed.array().view(np.uint8)[span.start * row * width // 8 : -(-span.stop * row * width // 8)]
+        backwards = np.pad(data, (0, -data.size % width))[::-1]
+        return dtypes.unpack(backwards, width, backwards.size * 8 // width)[::-1][: (span.stop - span.start) * row]
+
+    grain = 8 // gcd(8, row * width)  # so many rows fill whole bytes
+    return Rows("uint8", shape, rows, grain, storage=packed.dtype.replace("8", str(width)), nbytes=packed.size)
 
 
 def _per_channel(values: Any, shape: Shape, channel_axis: int) -> Tensor:
