@@ -41,6 +41,8 @@ def run(argv: Sequence[str]) -> int:
             _emit(f"Unmerged {visible(arguments.unmerged)}: resolve the conflict to compare it\n".encode())
             return 0
         request = arguments.request()
+        if request.run:
+            process.reuse_memory()
         if sys.stdout is None and (arguments.form or arguments.json in (None, "-")):
             raise MdiffError("cannot write to standard output: it is closed")
         with request.scratch:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn, TypeVar
@@ -10,6 +11,7 @@ from typing import NoReturn, TypeVar
 Progress = Callable[[str, int, int], None]
 
 _NEVER = 1 << 30
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # as in malloc.h
 
 _T = TypeVar("_T")
 _kept: list[object] = []
@@ -19,6 +21,16 @@ def prepare() -> None:
     """Settings for a process that is mdiff's own. Must come before NumPy is imported."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads start slowly, and then spin
     gc.set_threshold(10_000, _NEVER, _NEVER)  # walking the old objects would stall the browser for a second
+
+
+def reuse_memory() -> None:
+    """For a run in such a process: glibc hands large arrays back to the system, and each new one faults in anew."""
+    if sys.platform == "linux":
+        import ctypes
+
+        tune = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
+        for setting in (_TRIM_THRESHOLD, 1 << 28), (_MMAP_THRESHOLD, 1 << 25), (_ARENA_MAX, 1):
+            tune(*setting)
 
 
 @contextmanager

@@ -76,16 +76,24 @@ def excess(x: Array, y: Array, relative: float = 0, floor: float = 0) -> Array:
     return np.maximum(errors, 0, out=errors)
 
 
-def explain(x: Array, y: Array, errors: Array, perturbed: Callable[[int], tuple[Array, Array]]) -> RoundingCheck:
+def explain(
+    x: Array,
+    y: Array,
+    errors: Array,
+    perturbed: Callable[[int], tuple[Array, Array]],
+    fewest: int = 1,
+    most: int = MOST_PERTURBATIONS,
+) -> RoundingCheck:
     """Whether `errors` between x and y are within reach of rounding.
 
     `perturbed` computes both again for a seed, with each stored number moved by as much as its storage allows.
+    It is called up to `most` times, and `fewest` times before the answer is no.
     """
     sizes, difference = channel_sizes(_larger_size(x, y)) + np.finfo(np.float32).tiny, x - y
     needed, whole = _extent(errors / sizes), norm(x) or norm(y) or 1
     squares, total = np.zeros(x.shape), 0.0
     # A few runs are enough to explain an error, but not to rule that out.
-    for count in range(1, MOST_PERTURBATIONS + 1):
+    for count in range(1, most + 1):
         moved = np.subtract(*perturbed(count)) - difference
         moved = np.abs(moved, out=moved)
         moved = moved if moved.max() < inf else finite(moved)
@@ -101,7 +109,7 @@ def explain(x: Array, y: Array, errors: Array, perturbed: Callable[[int], tuple[
             return RoundingCheck(True, spread / whole)
         # An error in many values is told from their deviation at once. One in a few may be a tie that seldom flips.
         widespread = np.count_nonzero(errors) > min(max(MOST_PERTURBATIONS, errors.size // 10), errors.size // 2 + 1)
-        if widespread and norm(errors) > spread * (1 + 8 / count**2):
+        if count >= fewest and widespread and norm(errors) > spread * (1 + 8 / count**2):
             break
     return RoundingCheck(False, spread / whole, int(scores.argmax()))
 

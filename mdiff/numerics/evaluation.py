@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdiff.graph import Array, Inline, Node, Op, dtypes
+from mdiff.graph import Array, Inline, Node, Op, Tensor, dtypes
 from mdiff.graph.builder import MADE_UP
 from mdiff.graph.dtypes import widened
 from mdiff.graph.model import NOTHING
@@ -118,6 +118,9 @@ class Evaluation:
 
     def _run(self, step: Instruction) -> Sequence[Held | Blocked]:
         op = step.op
+        table = self._program.graph.constants.get(op.inputs[0]) if op.kind == "Gather" else None
+        if table and table.dtype == table.storage and not table.absent and op.inputs[0] not in self._known:
+            return self._look_up(step, table)
         found = [self._read(name, step.node) if name else _OMITTED for name in (*op.inputs, *step.captured)]
         operands = [operand for operand in found if isinstance(operand, Held)]
         if len(operands) < len(found):
@@ -127,6 +130,21 @@ class Evaluation:
         except (CannotRun, ValueError, IndexError) as error:  # the last two are NumPy's, for operands that do not fit
             return [self._block(step.node, str(error))] * len(op.outputs)
         return [self._keep(step, name, result, operands) for name, result in zip(op.outputs, results)]
+
+    def _look_up(self, step: Instruction, table: Tensor) -> Sequence[Held | Blocked]:
+        """Only the rows that are asked for are widened or perturbed."""
+        name, indices = step.op.outputs[0], self._read(step.op.inputs[1], step.node)
+        if isinstance(indices, Blocked):
+            return [indices]
+        try:
+            [rows] = apply(step.op, [table.array(), indices.data])
+        except CannotRun as error:
+            return [self._block(step.node, str(error))]
+        values = self._rounding.constant(Inline(rows, table.dtype))
+        readers = self._program.readers.get(name, ()) if self._rounding.moves_constants else ()
+        if table.dtype in _CODES and any(reader.op.kind == "DequantizeLinear" for reader in readers):
+            values = self._rounding.codes(values)  # a row may end with the codes
+        return [self._keep(step, name, Held(values, table.dtype), [Held(rows, table.dtype)])]
 
     def _compute(self, step: Instruction, operands: list[Held]) -> list[Held]:
         op, arrays = step.op, [operand.data for operand in operands]

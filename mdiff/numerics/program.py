@@ -26,10 +26,7 @@ class Instruction(NamedTuple):
     op: Op
     node: Node
     captured: tuple[str, ...]  # the outer tensors that its bodies read
-
-    @property
-    def reads(self) -> list[str]:
-        return [name for name in (*self.op.inputs, *self.captured) if name]
+    reads: list[str]  # those, and its inputs
 
 
 class Cone(NamedTuple):
@@ -43,11 +40,23 @@ class Program:
     def __init__(self, graph: Graph, memory: int = 0) -> None:
         """`memory` is the bytes that may be spent on keeping the weights that were last decoded."""
         self.graph, self._decoded = graph, _Recent(memory) if memory else None
-        opened = ((part, node) for node in graph.nodes for op in node.meaning for part in quantised.opened(op))
-        self.instructions = [Instruction(order, op, node, op.captured) for order, (op, node) in enumerate(opened)]
-        self.producers = {name: step for step in self.instructions for name in step.op.outputs if name}
+        self.instructions: list[Instruction] = []
+        self.producers: dict[str, Instruction] = {}
+        for node in graph.nodes:
+            for op in node.meaning:
+                first = self.producers.get(op.inputs[0]) if op.inputs else None
+                for part in quantised.opened(op, first and first.op, graph.constants):
+                    self._add(part, node)
         stated = {**graph.values, **{port.tensor: port.value for port in graph.inputs}}
         self.dtypes: Mapping[str, str] = {name: value.dtype for name, value in stated.items() if value.dtype}
+
+    def _add(self, op: Op, node: Node) -> None:
+        captured = op.captured if op.attrs else ()
+        step = Instruction(
+            len(self.instructions), op, node, captured, [name for name in (*op.inputs, *captured) if name]
+        )
+        self.instructions.append(step)
+        self.producers |= {name: step for name in op.outputs if name}
 
     def constant(self, name: str) -> Tensor:
         tensor = self.graph.constants[name]
@@ -57,10 +66,17 @@ class Program:
 
     def dequantised(self, op: Op, compute: Callable[[], _T]) -> _T:
         """The result of a `DequantizeLinear`, which is kept for a while if it is a weight."""
-        constants = self.graph.constants
-        if self._decoded and all(name in constants for name in op.inputs if name):
-            return self._decoded.get(op.outputs[0], constants[op.inputs[0]].size, compute)
+        codes = self.graph.constants.get(op.inputs[0])
+        if self._decoded and codes and all(self._is_stored(name) for name in op.inputs[1:] if name):
+            return self._decoded.get(op.outputs[0], codes.size, compute)
         return compute()
+
+    def _is_stored(self, name: str) -> bool:
+        """Whether its values are a constant's, and so the same however a run rounds."""
+        step = self.producers.get(name)
+        if step and step.op.kind in kinds.RESHAPES:
+            return all(read in self.graph.constants for read in step.reads)
+        return name in self.graph.constants
 
     def cone(self, names: Iterable[str], given: Container[str]) -> Cone:
         """The names themselves are computed even if they are among the given."""
@@ -80,6 +96,11 @@ class Program:
                     else:
                         queue.append(read)
         return Cone([found[order] for order in sorted(found)], list(sources))
+
+    def weights(self, cone: Cone) -> int:
+        """The values in the constants that it reads."""
+        constants = self.graph.constants
+        return sum(constants[name].size for step in cone.instructions for name in step.reads if name in constants)
 
     @cached_property
     def whole(self) -> Cone:

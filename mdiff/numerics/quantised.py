@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdiff.graph import Array, Op, dtypes
+from mdiff.graph import Array, Op, Tensor, dtypes
 from mdiff.graph.builder import MADE_UP, real_side
 from mdiff.graph.vocabulary import DEFAULTS
 
@@ -19,10 +19,15 @@ _FUSED = {
 KINDS = frozenset((*_FUSED, "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"))
 
 
-def opened(op: Op) -> list[Op]:
+def opened(op: Op, first: Op | None, constants: Mapping[str, Tensor]) -> list[Op]:
+    """The ops by which one is run. `first` is the op that gives its first operand."""
+    if op.kind == "Gather" and first and first.kind == "DequantizeLinear":
+        return _looked_up_first(op, first, constants)
+    return _unfused(op) if op.kind in _FUSED else [op]
+
+
+def _unfused(op: Op) -> list[Op]:
     """An integer kernel as dequantisation, float arithmetic and quantisation. An omitted scale is one."""
-    if op.kind not in _FUSED:
-        return [op]
     kind, axis = _FUSED[op.kind]
     given = [*op.inputs, *[""] * 9]
     ops: list[Op] = []
@@ -43,6 +48,16 @@ def opened(op: Op) -> list[Op]:
         emit("QuantizeLinear", result, given[6], given[7])
     ops[-1].outputs = op.outputs
     return ops
+
+
+def _looked_up_first(op: Op, table: Op, constants: Mapping[str, Tensor]) -> list[Op]:
+    """A `Gather` from a dequantised table as a look-up of codes, which spares dequantising all other rows."""
+    codes, *settings = table.inputs
+    if codes not in constants or not all(name in constants and constants[name].size == 1 for name in settings if name):
+        return [op]
+    rows = f"{MADE_UP}rows:{op.outputs[0]}"
+    decode = Op(table.kind, [rows, *settings], op.outputs, {**table.attrs, "block_size": 0})
+    return [Op(op.kind, [codes, *op.inputs[1:]], [rows], op.attrs), decode]
 
 
 def aligned(x: Array, *settings: Array, attrs: Mapping[str, Any]) -> list[Array]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mdiff.graph import Array, Tensor, dtypes
-from mdiff.numerics.error_model import error_bound_of, rounding
+from mdiff.numerics.error_model import HALF_MAX, error_bound_of, rounding
 from mdiff.numerics.program import NARROW, Instruction
 from mdiff.numerics.quantised import code_range
 from mdiff.ops.call import Half
@@ -61,6 +61,8 @@ class Rounded(Exact):
     def store(self, values: Array, dtype: str) -> Array:
         if dtype not in NARROW:
             return values
+        if dtype == "float16" and values.dtype == np.float32:
+            return _in_half(values)
         import ml_dtypes
 
         return values.astype(getattr(ml_dtypes, dtype, dtype)).astype(np.float32)
@@ -82,8 +84,9 @@ class Unclipped(Exact):
 class Perturbed(Exact):
     moves_constants = True
 
-    def __init__(self, seed: int) -> None:
-        self._random = np.random.default_rng(seed)
+    def __init__(self, seed: int, arithmetic: bool = True) -> None:
+        """Without `arithmetic`, computed values stay as they are: that is quicker, and explains less."""
+        self._random, self._arithmetic = np.random.default_rng(seed), arithmetic
 
     def constant(self, tensor: Tensor) -> Array:
         values = super().constant(tensor)
@@ -103,6 +106,8 @@ class Perturbed(Exact):
 
     def store(self, values: Array, dtype: str) -> Array:
         """A result with few digits, such as a sum of whole numbers, was not rounded."""
+        if not self._arithmetic:
+            return values
         single = values.astype(np.float32, copy=False)
         reach = abs(single) * _SINGLE_STEP + _SMALLEST
         reach *= single.view(np.uint32).astype(np.uint8) != 0
@@ -110,7 +115,12 @@ class Perturbed(Exact):
 
     def quantise(self, codes: Array, dtype: str, zero: Array | None = None) -> Array:
         """Beside a zero point, single precision has few digits left for a small value."""
-        return self._move(unclipped(codes, dtype, zero), np.minimum(abs(codes), code_range(dtype)[1]) * _SINGLE_STEP)
+        whole = unclipped(codes, dtype, zero)
+        return (
+            self._move(whole, np.minimum(abs(codes), code_range(dtype)[1]) * _SINGLE_STEP)
+            if self._arithmetic
+            else whole
+        )
 
     def codes(self, stored: Array) -> Array:
         if stored.dtype.kind == "f":
@@ -126,6 +136,20 @@ class Perturbed(Exact):
     def _bits(self, like: Array) -> Array:
         bits = np.unpackbits(np.frombuffer(self._random.bytes(like.size // 8 + 1), np.uint8), count=like.size)
         return bits.view(np.int8).reshape(like.shape)
+
+
+def _in_half(values: Array) -> Array:
+    """Adding a number whose last bit is a step of half precision rounds as a cast does, in a fifth of the time."""
+    if values.size < 2048 or not (sizes := abs(values)).max() <= HALF_MAX:
+        return values.astype(np.float16).astype(np.float32)
+    powers = (sizes.view(np.int32) & 0x7F800000).view(np.float32)
+    np.clip(powers, 2.0**-14, HALF_MAX, out=powers)  # below that, the steps are even
+    powers *= 2.0**13
+    sizes += powers
+    sizes -= powers
+    bits = sizes.view(np.int32)
+    bits |= values.view(np.int32) & -0x80000000
+    return sizes
 
 
 def unclipped(codes: Array, dtype: str, zero: Array | None) -> Array:

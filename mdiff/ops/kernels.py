@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mdiff.graph import Array, Unknown, dtypes
-from mdiff.ops import geometry, shapes
+from mdiff.graph import Array, Shape, Unknown, dtypes
+from mdiff.ops import geometry
 from mdiff.ops.call import AnyCall
 
 _ERF_END, _ERF_DENSITY = 6, 256  # beyond 6 it is one; points per unit
@@ -117,8 +117,12 @@ def gather(call: AnyCall, x: Array, indices: Array) -> Any:
     return x[(*before, indices.astype(np.intp, casting="same_kind"))]
 
 
-def reshape(call: AnyCall, x: Array, _: Array) -> Any:
-    return x.reshape(shapes.reshape(call))
+def reshaped(rule: Callable[[AnyCall], Shape]) -> Kernel:
+    return lambda call, x, *_: x.reshape(rule(call))
+
+
+def shape(call: AnyCall, x: Array) -> Any:
+    return np.array(x.shape[call.attrs["start"] : call.attrs.get("end")], np.int64)
 
 
 def transpose(call: AnyCall, x: Array) -> Any:

@@ -227,14 +227,14 @@ _MOVEMENT = {
     "GatherND": OpInfo(shapes.gather_nd, None, Trait.COPY, range=ranges.first),
     "Identity": OpInfo(shapes.same, plain(np.asarray), Trait.RESHAPE),
     "Pad": _copy(shapes.pad, range=ranges.padded),
-    "Reshape": OpInfo(shapes.reshape, kernels.reshape, Trait.RESHAPE),
+    "Reshape": OpInfo(shapes.reshape, kernels.reshaped(shapes.reshape), Trait.RESHAPE),
     "Slice": _copy(shapes.sliced, kernels.sliced),
     "Split": OpInfo(shapes.split),
-    "Squeeze": OpInfo(shapes.squeeze, None, Trait.RESHAPE),
+    "Squeeze": OpInfo(shapes.squeeze, kernels.reshaped(shapes.squeeze), Trait.RESHAPE),
     "Tile": OpInfo(shapes.tile, plain(np.tile), Trait.COPY),
     "Transpose": OpInfo(shapes.transpose, kernels.transpose),
     "Trilu": OpInfo(shapes.same, kernels.triangle, range=ranges.first_or_zero),
-    "Unsqueeze": OpInfo(shapes.unsqueeze, None, Trait.RESHAPE),
+    "Unsqueeze": OpInfo(shapes.unsqueeze, kernels.reshaped(shapes.unsqueeze), Trait.RESHAPE),
 }
 _OTHERS = {
     **_each("Bernoulli Multinomial RandomNormal RandomUniform", OpInfo(traits=Trait.RANDOM)),
@@ -243,7 +243,7 @@ _OTHERS = {
     "ConstantOfShape": OpInfo(lambda call: tuple(call.ints(0)), kernels.filled, dtypes=shapes.fill_dtype),
     "NonZero": OpInfo(shapes.non_zero, range=fixed(0, np.inf), dtypes=shapes.indices),
     "Range": OpInfo(shapes.arange, kernels.arange),
-    "Shape": OpInfo(shapes.of_shape, dtypes=shapes.indices),
+    "Shape": OpInfo(shapes.of_shape, kernels.shape, dtypes=shapes.indices),
     "Size": OpInfo(lambda _: (), dtypes=shapes.indices),
 }
 # No file has these: they are what normalising makes of other ops.

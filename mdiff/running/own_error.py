@@ -1,12 +1,13 @@
 """One row on its own: both models compute it from the same values. Is their difference more than rounding?"""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mdiff.graph import Array, Node
-from mdiff.numerics.agreement import APART, comparable, distance, excess, explain, norm
+from mdiff.numerics.agreement import APART, MOST_PERTURBATIONS, comparable, distance, excess, explain, norm
 from mdiff.numerics.error_model import SUMMED_NOISE
 from mdiff.numerics.evaluation import Blocked
 from mdiff.numerics.program import SINGLE
@@ -17,6 +18,7 @@ from mdiff.running.plan import Side
 
 HARMFUL = 0.02  # the relative error from which an overflow inside a row has done harm
 _LEAST_HARM = 0.005  # the same for clipping; a sigmoid loses less to a range of 6
+_FEW_WEIGHTS = 128
 _ABOVE_NOISE = 3 * SUMMED_NOISE  # `excess` allows that noise twice, so from here it is sure to leave something
 
 
@@ -91,7 +93,11 @@ def _explained(
     x, y = comparable(ours(Exact()), theirs(Exact()) if rounded else result)
     errors = excess(x, y, 2 * error_bound)
 
-    def perturbed(seed: int) -> tuple[Array, Array]:
-        return comparable(ours(Perturbed(2 * seed)), theirs(Perturbed(2 * seed + 1)))
+    def perturbed(seed: int, arithmetic: bool = True) -> tuple[Array, Array]:
+        return comparable(ours(Perturbed(2 * seed, arithmetic)), theirs(Perturbed(2 * seed + 1, arithmetic)))
 
-    return not errors.any() or explain(x, y, errors, perturbed).explained
+    if not errors.any() or explain(x, y, errors, partial(perturbed, arithmetic=False), most=1).explained:
+        return True
+    # The moves of a few constants often cancel, so that a few runs show nothing of what they can do.
+    fewest = MOST_PERTURBATIONS if a.program.weights(a.cone) + b.program.weights(b.cone) < _FEW_WEIGHTS else 1
+    return explain(x, y, errors, perturbed, fewest).explained

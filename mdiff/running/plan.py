@@ -103,10 +103,8 @@ class Plan:
     def _check(self, link: Link, row: Row | None) -> Check:
         a, b = (self._cone(link, side, known) for side, known in enumerate(self._by_name))
         sources = [known[name] for cone, known in zip((a, b), self._by_name) for name in cone.sources]
-        constants = self.programs[1].graph.constants
-        weights = sum(constants[name].size for step in b.instructions for name in step.reads if name in constants)
         has_bodies = any(step.op.bodies for step in (*a.instructions, *b.instructions))
-        return Check(link, row, (a, b), list(dict.fromkeys(sources)), weights, has_bodies)
+        return Check(link, row, (a, b), list(dict.fromkeys(sources)), self.programs[1].weights(b), has_bodies)
 
     def _cone(self, link: Link, side: int, known: Container[str]) -> Cone:
         """An output or an operand may itself be a row's result, and is then not computed again."""

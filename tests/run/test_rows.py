@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mdiff
+from mdiff.numerics.rounding import Rounded
 from tests import FIXTURES
 from tests.cli.models import blocks
 from tests.run.models import diverging, figures, made, model, noise, run
@@ -63,6 +64,33 @@ def test_quantisation_explains_rounding_and_clipping_but_no_wrong_channel():
     assert diverging(clipped) == []
     assert figures(clipped, "r").own.relative > 0.3
     assert diverging(run(base, quantised(flipped(W)))) == ["h"]
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize(("shift", "expected"), [(0, 0), (3, 1)])
+def test_a_table_of_codes_explains_its_rounding_only(late, shift, expected):
+    """It may be dequantised before the look-up or after it."""
+    ports, scale = ("int64[8] x", "float[8, 16] y"), np.float32(abs(W).max() / 100)
+    steps = "c = Gather(w, x) h = DequantizeLinear(c, s)" if late else "t = DequantizeLinear(w, s) h = Gather(t, x)"
+    coded = model(f"{steps} y = Tanh(h)", *ports, w=np.rint(W / scale + shift).astype(np.int8), s=scale)
+    assert len(run(model("h = Gather(w, x) y = Tanh(h)", *ports, w=W), coded).divergences) == expected
+
+
+def test_roundings_of_a_few_constants_are_explained_although_their_moves_may_cancel():
+    body = "p = Mul(x, u) q = Mul(x, v) t = Transpose(q) y = MatMul(p, t)"
+    for root in np.float32([8, 12, 20, 24]) ** -0.5:
+        base = model(body, "float[64, 16] x", "float[64, 64] y", u=root, v=root)
+        narrow = model(body, "float16[64, 16] x", "float16[64, 64] y", u=np.float16(root), v=np.float16(root))
+        assert diverging(run(base, narrow)) == []
+
+
+@np.errstate(all="ignore")
+def test_half_precision_is_rounded_as_a_cast_does():
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (halves[1:] + halves[:-1]) / 2
+    sizes = np.concatenate([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    for values in (sizes, -sizes, sizes * 2):
+        assert Rounded().store(values, "float16").tobytes() == values.astype(np.float16).astype(np.float32).tobytes()
 
 
 def hazards(found):
