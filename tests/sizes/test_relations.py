@@ -2,6 +2,8 @@
 
 import pytest
 
+import mdiff
+from tests.cli.models import ROOT
 from tests.engine.models import alarms, assert_quiet, diff, hazards, model, weight
 
 FLEXIBLE = "s = Shape <end = 2> (x); to = Concat <axis = 0> (s, heads); r = Reshape(x, to); y = Softmax(r)"
@@ -57,3 +59,10 @@ def test_a_baked_length_is_found_though_twice_as_much_exceeds_a_table():
     body = "n = Shape <start = 1, end = 2> (x); p = Slice(table, zero, n); s = Add(x, p); y = Reshape(s, to)"
     a, b = (model(body, x="float[1, L, 8] x", table=weight(100, 8), zero=[0], to=[1, n, 2, 4]) for n in (-1, 64))
     assert hazards(diff(a, b)) == ["B claims to be dynamic, but this step only works at L = 64"]
+
+
+def test_a_total_follows_from_two_lengths_that_the_caller_fixes():
+    decoders = (ROOT / f"examples/mistral-{name}.onnx" for name in ("optimum", "genai"))
+    result = mdiff.diff(*decoders, shapes={"sequence_length": 100, "past_sequence_length": 0})
+    assert {change.field for row in result.rows for change in row.alarms} == {"window"}
+    assert result.run.outputs

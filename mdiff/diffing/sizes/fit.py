@@ -112,12 +112,14 @@ def _repairs(plan: Plan, dims: Dims, numbers: Sequence[int]) -> Iterator[Plan]:
     lengths = [name for name in reversed(free) if dims.roles.get(name) != BATCH]
     suspects = [name for name in reversed(free) if free[name] in numbers]
     addends: list[str | int] = [*reversed(lengths), *sorted({1, *(sizes[name] for name in dims.fixed)})[::-1]]
+    given = [sizes[name] for name in dims.fixed if dims.roles.get(name) != BATCH]
     constants = sorted(set(numbers) - set(sizes.values()) | {1, 2} & set(numbers), reverse=True)
     large = [number for number in constants if number > 4][:4]
 
     def totals(names: Sequence[str]) -> Iterator[Plan]:
-        for name, terms in product(names, combinations(addends, 2)):
-            if name in lengths and name not in terms and isinstance(terms[0], str):
+        pairs = [terms for terms in combinations(addends, 2) if isinstance(terms[0], str)]
+        for name, terms in product(names, [*pairs, *combinations(given, 2)]):
+            if name in lengths and name not in terms:
                 yield plan.related(name, *terms)
 
     def following(name: str, other: str) -> Iterator[Plan]:
