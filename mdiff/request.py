@@ -113,8 +113,10 @@ class Request:
         self, pair: Unpacked, twins: list[Model], runners: dict[Model, Runner], progress: Progress, staged: bool
     ) -> Iterator[Comparison]:
         from mdiff.diffing.compare import compare, compare_in_stages
+        from mdiff.readers.caveats import caveats
 
         base, target = pair.networks
+        pair.found.notes += caveats(base, target)
         lineage, shapes = self._read_lineage(*pair.files), runners[base].shapes if runners else {}
         if staged:
             results = compare_in_stages(
