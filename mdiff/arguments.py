@@ -31,7 +31,7 @@ examples:
   mdiff model.onnx                                 browse one model
   mdiff model.onnx model.mlpackage                 browse what a conversion did
   mdiff a.onnx b.tflite --print --filter op:conv   report on the convolutions
-  mdiff a.onnx b.onnx --fail-on behavior,hazard    a check for CI
+  mdiff a.onnx b.onnx --fail-on unknown,hazard     a check for CI
   mdiff a.onnx b.mlpackage --run                   find where the numbers part
   mdiff a.onnx int8.onnx --inputs data/ --blame    which layers cost the accuracy
   mdiff a.onnx cuda=c.onnx npu=n.csv --summary     one block for each target

@@ -45,7 +45,7 @@ def on_changes(changes: Iterable[Change]) -> list[Item]:
 def _on_like_changes(group: Sequence[Change]) -> Item:
     change, others = group[0], [other.field for other in group[1:]]
     details = [f"hazard: {change.hazard}"] if change.hazard else []
-    details += [f"likewise {some_of(others)}"] if others else []
+    details += [f"the same for {some_of(others)}"] if others else []
     if change.hazard and change.hazard.startswith(change.text) and change.impact < Impact.UNKNOWN:  # it says it all
         return Item(sign_of(change), "", change.hazard + times(len(group)), details[1:])
     return Item(sign_of(change), "", change.text + times(len(group)), details)
@@ -114,7 +114,7 @@ def _place(repeats: Sequence[Row]) -> str:
 
 
 def _within(row: Row, place: str) -> str:
-    return "/".join(filter(None, [row.graph, *row.within, place]))
+    return as_layer("/".join(filter(None, [row.graph, *row.within, place])))
 
 
 def _common_layer(rows: Sequence[Row]) -> str:
@@ -165,6 +165,11 @@ def sources_of(nodes: Iterable[Node]) -> list[str]:
 
 def place_of(row: Row) -> str:
     return row.layer or node_name((row.a or row.b)[-1])
+
+
+def as_layer(place: str) -> str:
+    """A module of a Sequential has only a number for its name."""
+    return f"layer {place}" if place.isdigit() else place
 
 
 def _varying(places: list[str]) -> list[str]:

@@ -23,7 +23,7 @@ from mdiff.reports.items import (
 )
 from mdiff.reports.listing import listing
 from mdiff.reports.run import on_blame, on_run
-from mdiff.reports.wording import about, name_of, verdict
+from mdiff.reports.wording import about, verdict
 from mdiff.results.causes import causes_of
 from mdiff.results.diff import Comparison, Diff, Impact
 from mdiff.results.exit_status import items_of, run_changes
@@ -52,7 +52,7 @@ def compose(diff: Diff, *, weights: bool = True, in_full: bool = False, lone: st
 def _on_model(comparison: Comparison, weights: bool, lone: str) -> Report:
     """The listing leaves out the path, so that git finds no difference in the names of its temporary copies."""
     model = comparison.a
-    title = f"{lone.capitalize()} {name_of(model)}: {about(model)}" if lone else about(model)
+    title = f"{lone.capitalize()} {model.name}: {about(model)}" if lone else about(model)
     sections = {
         "Not read": remarks(model.unread),
         "Backends": [*on_backends({"": model})],
@@ -102,7 +102,9 @@ def _on_target(comparison: Comparison, in_full: bool) -> Report:
 
 
 def _on_models(identical: list[Model]) -> tuple[str, str]:
-    return ", ".join(map(name_of, identical)), about(identical[0]) + (", identical" if len(identical) > 1 else "")
+    return ", ".join(model.name for model in identical), about(identical[0]) + (
+        ", identical" if len(identical) > 1 else ""
+    )
 
 
 def _first(items: list[Item], most: int | None) -> list[Item]:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from math import inf
 
 from mdiff.graph import Model
-from mdiff.reports.items import ACCEPTED, HAZARD, REMARK, SIGNS, Item, place_of, remarks
+from mdiff.reports.items import ACCEPTED, HAZARD, REMARK, SIGNS, Item, as_layer, place_of, remarks
 from mdiff.reports.wording import ops_of
 from mdiff.results.diff import Comparison, Distance, Impact, Row
 from mdiff.results.grouping import layer_pattern
@@ -23,7 +23,7 @@ _EXCLUSIONS = {
     "coreml": "op_name_configs=dict.fromkeys({})",
     "tflite": "no_quantize, or denylisted_nodes, for the ops that write {}",
     "openvino": "ignored_scope=nncf.IgnoredScope(names={})",
-    **dict.fromkeys(("pt2", "pte"), "set_module_name(name, None) for each of {}"),
+    **dict.fromkeys(("pt2", "executorch"), "set_module_name(name, None) for each of {}"),
 }
 
 
@@ -68,10 +68,10 @@ def on_cost(entry: Blame) -> str:
 
 
 def on_advice(advice: Advice, run: Run) -> str:
-    which = "this one" if len(advice.rows) == 1 else f"these {len(advice.rows):,}"
+    which = f"{len(advice.rows):,} of {counted(run.lossy, 'layer')}"
     size, unit = abs(advice.extra_bytes), "more" if advice.extra_bytes >= 0 else "less"
     weight = f"{size / 1e6:,.1f} MB" if size >= 1e5 else f"{size / 1e3:.1f} kB"
-    return f"keep {which} of {run.lossy:,}: error {advice.before:.2g} → {advice.after:.2g}, {weight} {unit}"
+    return f"keep {which} as in A: error {advice.before:.2g} → {advice.after:.2g}, {weight} {unit}"
 
 
 def exclusion(advice: Advice, target: Model) -> str:
@@ -94,7 +94,7 @@ def more_on_output(output: OutputRun) -> Iterator[str]:
     if output.choices and output.error.largest:
         yield f"top-1 agreement {output.choices.top1:.1%}, KL divergence {output.choices.kl:.2g}"
     if worst := output.worst_sample:
-        yield f"the worst sample is {worst.place}, with relative {worst.relative:.2g}"
+        yield f"the worst sample is {worst.place}, with a relative error of {worst.relative:.2g}"
 
 
 def on_distance(error: Distance) -> str:
@@ -128,7 +128,7 @@ def _repeats(notable: list[tuple[Row, RowRun]]) -> list[list[tuple[Row, RowRun]]
 
 
 def _with_repeats(item: Item, like: list[tuple[Row, RowRun]]) -> Item:
-    others = [f"likewise in {some_of(place_of(row) for row, _ in like[1:])}"] if like[1:] else []
+    others = [f"the same in {some_of(place_of(row) for row, _ in like[1:])}"] if like[1:] else []
     return item._replace(details=[*item.details, *others])
 
 
@@ -148,7 +148,9 @@ def _on_inputs(inputs: Sequence[str]) -> list[Item]:
     groups: dict[str, list[str]] = {}
     for text in inputs:
         groups.setdefault(layer_pattern(text.partition(" ")[0]) + text.partition(" ")[2], []).append(text)
-    return remarks(f"input {first}" + f"; likewise {len(rest):,} more" * bool(rest) for first, *rest in groups.values())
+    return remarks(
+        f"input {first}" + f"; the same for {len(rest):,} more" * bool(rest) for first, *rest in groups.values()
+    )
 
 
 def _on_output(output: OutputRun) -> Item:
@@ -172,7 +174,7 @@ def _roundings(quiet: list[tuple[Row, RowRun]]) -> Iterator[Item]:
     errors = [(figures.added, row) for row, figures in quiet if figures.added and figures.added >= NOTABLE]
     worst = sorted(errors, key=lambda found: -found[0])[:_MOST_ROUNDINGS]
     if worst:
-        details = [f"{error:.2g} at {place_of(row)}, {_what(row)}" for error, row in worst]
+        details = [f"{error:.2g} at {as_layer(row.layer) or place_of(row)}, {_what(row)}" for error, row in worst]
         yield Item(
             SIGNS[Impact.PRECISION], "", "the steps that add the most rounding, with their relative errors", details
         )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mdiff.graph import Graph, Model, Node
 from mdiff.graph.footprint import graphs_of
 from mdiff.reports.digests import digest, tensor_digest
-from mdiff.reports.wording import about, name_of, signature, verdict
+from mdiff.reports.wording import about, signature, verdict
 from mdiff.results.diff import Comparison, Diff
 from mdiff.text import visible
 
@@ -25,9 +25,9 @@ class Census(NamedTuple):
 def summarise(diff: Diff, *, weights: bool = True) -> str:
     base = _census(diff.models[0], weights)
     alone = _deltas(Counter(), base.signatures) if len(diff.models) == 1 else []
-    blocks = [(f"base {name_of(diff.models[0])}", [*alone, base.totals, *base.stamps])]
+    blocks = [(f"base {diff.models[0].name}", [*alone, base.totals, *base.stamps])]
     blocks += [
-        (", ".join(map(name_of, comparison.targets)), list(_on_target(comparison, base, weights)))
+        (", ".join(target.name for target in comparison.targets), list(_on_target(comparison, base, weights)))
         for comparison in diff.comparisons
         if len(diff.models) > 1
     ]

@@ -54,10 +54,6 @@ def verdict(comparison: Comparison) -> str:
     return f"{headline}: {', '.join(counts)}" if counts else headline
 
 
-def name_of(model: Model) -> str:
-    return model.name
-
-
 def about(model: Model) -> str:
     if model.lineage:
         return f"{model.description}, {counted(len(model.lineage.records), 'record')}"

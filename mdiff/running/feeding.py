@@ -78,7 +78,7 @@ class Feeder:
 
     def _as_assumed(self, side: int, port: Port) -> Seeded | None:
         tensor = self._assumed[side].get(port.tensor)
-        return (np.array(tensor.array(), order="C"), "as the comparison takes it") if tensor else None
+        return (np.array(tensor.array(), order="C"), "the values that the comparison assumed") if tensor else None
 
     def _seeded(self, port: Port) -> Seeded:
         seeds = self._seeds[0]

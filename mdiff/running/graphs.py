@@ -133,7 +133,7 @@ class Graphs:
             *(f"in the dump, {text}" for text in check.unreadable[:MOST_NAMED]),
         )
         result.notes.append(
-            f"{len(check.figures):,} of the dump's {counted(len(found), 'tensor')} were held to {model.name}"
+            f"{len(check.figures):,} of the dump's {counted(len(found), 'tensor')} were checked against {model.name}"
         )
 
 

@@ -23,8 +23,8 @@ _LEVELS = {
 _STATUSES = {
     Status.CHANGED: "on both sides, and not the same",
     Status.REWRITTEN: "fused, decomposed or folded",
-    Status.ADDED: "only on the right",
-    Status.REMOVED: "only on the left",
+    Status.ADDED: "only in B, on the right",
+    Status.REMOVED: "only in A, on the left",
 }
 _FILTERS = {
     "fc1": "text in a name, an op or a finding",

@@ -153,7 +153,7 @@ class LayerTree(Menu):
         view, wanted = self.view, self.selected
         if view.row and not (self.active and wanted):
             wanted = view.target.layer_of(view.position)
-            self._expanded = self._opened | {layer.path for layer in wanted.lineage[:-1]}
+            self._expanded = self._opened | {layer.path for layer in wanted.ancestry[:-1]}
         drawn = (view.target, view.order, view.marks_version, frozenset(self._expanded))
         if drawn != self._drawn:
             if drawn[:2] != self._drawn[:2]:

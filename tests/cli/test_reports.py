@@ -135,3 +135,14 @@ def test_two_runs_give_the_same_bytes():
     first, second = (subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12")
     assert first.count(b"ort:extended") >= 4
     assert first == second
+
+
+def test_what_was_assumed_of_one_model_is_a_note(mdiff):
+    fused, spelled_out = (ROOT / f"examples/mistral-{name}.onnx" for name in ("genai", "optimum"))
+    assert "in B, GroupQueryAttention was read with a cache that grows" in mdiff(spelled_out, fused).out
+    assert "was read with" not in mdiff(fused, fused).out
+
+
+def test_advice_on_an_executorch_program_names_the_modules_of_its_source(mdiff):
+    out = mdiff(FIXTURES / "executorch/block.onnx", FIXTURES / "executorch/block-int8.pte", "--blame").out
+    assert "set_module_name(name, None) for each of [" in out

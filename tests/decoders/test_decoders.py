@@ -81,7 +81,7 @@ def test_what_a_caller_must_know_is_said():
     ]
     assert hazards(result) == [
         "in B, the mask only gives the number of tokens, so results differ unless padding is at the end",
-        "this step fails in B at P = 234, where the other model works: its table ends after 256 positions",
+        "at P = 234, this step fails only in B: its table ends after 256 positions",
     ]
 
 

@@ -241,4 +241,4 @@ def test_ports_that_differ_only_in_an_index_are_one_line():
         body = ";".join(f"cache_{i} = Cast<to={dtype}>(x)" for i in range(5))
         return model(body, y=", ".join(f"{'float' if dtype == 1 else 'float16'} cache_{i}" for i in range(5)))
 
-    assert "output.cache_0.dtype is float32 in A and float16 in B ×5" in report(net(1), net(10))
+    assert "output cache_0 is float32 in A and float16 in B ×5" in report(net(1), net(10))

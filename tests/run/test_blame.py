@@ -82,7 +82,7 @@ def test_the_report_the_export_and_the_filter(mdiff):
     for name, built in zip(("float.onnx", "coded.onnx"), layers()):
         onnx.save(built, name)
     outcome = mdiff("float.onnx", "coded.onnx", "--blame", "--print", "--json", "all.json")
-    assert "keep this one of 4: error" in outcome.out
+    assert "keep 1 of 4 layers as in A: error" in outcome.out
     assert 'nodes_to_exclude=["dense2"]' in outcome.out
     narrowed = load_export(mdiff("float.onnx", "coded.onnx", "--blame", "--filter", "blame:50%", "--json", "-").out)
     (comparison,) = narrowed["comparisons"]

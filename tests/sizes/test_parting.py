@@ -59,7 +59,7 @@ def test_a_rounded_table_is_quiet():
 
 def test_a_shorter_table_is_a_limit():
     a, b = (model(TABLE, x=SEQUENCE, table=weight(300, 4)[:rows], zero=[0]) for rows in (300, 100))
-    assert hazards(diff(a, b)) == ["this step fails in B at L = 101, where the other model works"]
+    assert hazards(diff(a, b)) == ["at L = 101, this step fails only in B"]
 
 
 def test_padding_that_was_frozen_for_even_sizes():

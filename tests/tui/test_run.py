@@ -93,7 +93,7 @@ async def test_rows_show_their_error_and_blame_and_go_by_either():
         await ran(user)
         view = user.app.browser.view
         assert "% of the error, from weights" in user.sees("summary")
-        assert "keep these 3 of 4: error" in user.sees("plot")
+        assert "keep 3 of 4 layers as in A: error" in user.sees("plot")
         await user.press("B")
         assert made(view.row) == "m2"
         assert re.search(r"error +blame", user.sees("rows"))

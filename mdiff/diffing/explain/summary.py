@@ -41,7 +41,7 @@ def summary(stretch: Stretch, flagged: Flagged) -> Explanation:
 def _inventory(rows: Sequence[Row]) -> Iterator[str]:
     here, there = tally(node for row in rows for node in row.a), tally(node for row in rows for node in row.b)
     if here == there and len(rows) == 2 and rows[0].kinds == rows[1].kinds and not any(row.weights for row in rows):
-        yield f"{here} has moved, or is set differently: {_reading(rows, 0)} in A, and {_reading(rows, 1)} in B"
+        yield f"{here} has moved, or is set differently: it reads {_read(rows, 0)} in A and {_read(rows, 1)} in B"
     elif here and there:
         verdict = "gives" if any(row.impact is Impact.BEHAVIOR for row in rows) else "may give"
         yield f"{here} in A is replaced by {there} in B, which {verdict} other results"
@@ -51,9 +51,9 @@ def _inventory(rows: Sequence[Row]) -> Iterator[str]:
         yield f"only {WHERE[not here]}: {formula(rows) or here or there}"
 
 
-def _reading(rows: Sequence[Row], side: int) -> str:
+def _read(rows: Sequence[Row], side: int) -> str:
     [first, *_] = (node for row in rows for node in (row.a, row.b)[side])
-    return f"it reads {next(iter(first.inputs), 'nothing')}"
+    return next(iter(first.inputs), "nothing")
 
 
 def _contrasts(sides: Sides) -> Iterator[str]:

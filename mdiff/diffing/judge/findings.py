@@ -123,8 +123,8 @@ class Findings:
             steps, trial = self._own_steps(claim) if claim.gap else [], self._decisions.upheld.get(claim)
             if claim.gap and trial and not trial.passed and self._accounted_for.issuperset(steps):
                 ours, theirs = (step.results[port].name for step, port in claim.outputs[0])
-                other = f"{theirs} in B" if theirs != ours else "a tensor of that name in B"
-                text = f"it reads {ours} in A and {other}, which is another value"
+                read = f"{ours} in A and {theirs} in B" if theirs != ours else f"{ours} in both models"
+                text = f"it reads {read}, and the two hold different values"
                 impact = Impact.UNKNOWN if _is_inconclusive(trial) and steps else Impact.BEHAVIOR
                 yield Change("input", ours, theirs, impact, text, witness=trial.witness)
 

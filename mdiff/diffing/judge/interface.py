@@ -80,7 +80,8 @@ def _type(field: str, a: Port, b: Port) -> Iterator[Change]:
     x, y = a.value, b.value
     if x.dtype != y.dtype and x.dtype and y.dtype:
         numeric = "string" not in (x.dtype, y.dtype)
-        yield differing(f"{field}.dtype", x.dtype, y.dtype, Impact.PRECISION if numeric else Impact.BEHAVIOR)
+        text = f"{field.replace('.', ' ', 1)} is {x.dtype} in A and {y.dtype} in B"
+        yield Change(f"{field}.dtype", x.dtype, y.dtype, Impact.PRECISION if numeric else Impact.BEHAVIOR, text)
     if a.channels != b.channels:
         impact = Impact.BEHAVIOR if a.channels and b.channels else Impact.NONE
         yield differing(f"{field}.colour", a.channels or None, b.channels or None, impact)

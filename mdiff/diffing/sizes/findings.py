@@ -42,7 +42,7 @@ def add_misfit(rows: Rows, misfit: Misfit) -> None:
     side, node, only_at, fails_at, table_length = misfit
     size = spelled(only_at or fails_at or {}) or "one size"
     if fails_at:
-        text = f"this step fails {WHERE[side]} at {size}, where the other model works"
+        text = f"at {size}, this step fails only {WHERE[side]}"
         text += f": its table ends after {table_length:,} positions" * bool(table_length)
     else:
         text = f"{'AB'[side]} claims to be dynamic, but this step only works at {size}"

@@ -32,8 +32,9 @@ def _source_name(row: Row, node: Node) -> str:
     return max(stems, key=len, default=node.name)
 
 
-def _module_name(_: Row, node: Node) -> str:
-    return node.scope.replace("/", ".")
+def _module_name(row: Row, node: Node) -> str:
+    """An ExecuTorch program keeps no module paths, but its source does."""
+    return (node.scope or row.layer).replace("/", ".")
 
 
-_BY_FORMAT = {"onnx": _source_name, "pt2": _module_name, "pte": _module_name}
+_BY_FORMAT = {"onnx": _source_name, "pt2": _module_name, "executorch": _module_name}

@@ -22,7 +22,7 @@ _MOST_FINDINGS = 3
 
 def indent(layer: Layer) -> str:
     """Two cells for each of the first levels and one for the rest, which leaves room for deep names."""
-    depth = len(layer.lineage) - 1
+    depth = len(layer.ancestry) - 1
     return " " * (depth + min(depth, 2))
 
 

@@ -1,4 +1,4 @@
-"""The lines of the list: both sides of a row, a fold or a repeated finding; and the strip beside them."""
+"""The lines of the list: both sides of a row, a fold or a repeated finding."""
 
 import numpy as np
 from rich.cells import cell_len

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from mdiff.reports.items import as_layer
 from mdiff.reports.wording import node_name, ops_of
 from mdiff.text import counted
 from mdiff.tui.draw import words
@@ -98,4 +99,4 @@ def _place(target: Target, position: int) -> str:
     nodes = row.a or row.b
     if not nodes:
         return row.changes[0].field
-    return "layer " * row.layer.isdigit() + (row.layer or node_name(principal(row, nodes)))
+    return as_layer(row.layer) or node_name(principal(row, nodes))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mdiff.graph import UNKNOWN_SHAPE, Dim, Graph, Inline, Node, Tensor, Value
-from mdiff.reports.wording import spell
+from mdiff.reports.wording import MOST_VALUES, spell
 from mdiff.text import counted
 from mdiff.tui.draw.spans import GAP, Line, Span, join
 from mdiff.tui.state.levels import Level
@@ -14,7 +14,6 @@ from mdiff.tui.state.levels import Level
 SIDES = "AB"
 CHANGED: Span = ("~", "accent")
 
-_SPELLED_OUT = 8  # values of a constant
 _LONGEST_LIST = 64
 
 
@@ -68,7 +67,7 @@ def value(described: Value) -> str:
 
 def tensor(constant: Tensor) -> str:
     """With its values if they are few and at hand: the UI thread never waits for a disk."""
-    if isinstance(constant, Inline) and constant.size <= _SPELLED_OUT:
+    if isinstance(constant, Inline) and constant.size <= MOST_VALUES:
         return f"{constant.storage} {setting(constant.array())}"
     return f"{constant.storage} {shape(constant.shape)}".strip()
 

@@ -17,9 +17,9 @@ class Layer:
     positions: list[int] = field(default_factory=list)  # its rows, those of its children included
 
     @property
-    def lineage(self) -> list[Layer]:
+    def ancestry(self) -> list[Layer]:
         """The layers from the top down to this one, without the root."""
-        return [*self.parent.lineage, self] if self.parent else []
+        return [*self.parent.ancestry, self] if self.parent else []
 
 
 class Tree:

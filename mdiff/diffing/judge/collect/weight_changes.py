@@ -34,7 +34,7 @@ def rounded(name: str, a: Tensor, b: Tensor, found: Measurement) -> tuple[Change
     )
     hazard = None
     if ruins:
-        text = f"rounding to {narrow} leaves little of {name}: its relative error is {show(lost, 2)}"
+        text = f"rounding to {narrow} leaves little of the {name}: its relative error is {show(lost, 2)}"
         hazard = Hazard(text, Risk.COARSE_WEIGHT)
     elif found.saturated:
         wide, cut = sorted(found.example, key=lambda value: (abs(value) == np.inf, -abs(value)))

@@ -80,7 +80,7 @@ def samples(domains: Sequence[Domain], needs: Needs) -> Iterator[Sample]:
     if whole or thresholds.size:
         floats, integers = (np.append(pool[abs(pool) < ORDINARY], _TIES[::3]) for pool in (near, whole_thresholds))
         yield from some(
-            "inputs at its constants",
+            "inputs at or near its constants",
             draws.in_turn(floats),
             draws.in_turn(integers),
             2 * max(map(len, (floats, integers))),
