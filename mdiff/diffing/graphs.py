@@ -87,12 +87,12 @@ class AlignedGraphs:
         judgement = judge(
             matching, comparer, partial(self._progress, "weights" if comparer.read_weights else "aligning")
         )
-        rows, row_of = build_rows(judgement)
+        rows, row_of, without_row = build_rows(judgement)
         explain(judgement, rows, row_of)
         interface = list(port_changes(judgement))
         for port, step in zip(a.graph.outputs, a.outputs):
-            if (finding := judgement.findings[step]).b and finding not in row_of:
-                interface += (about(f"output.{port.name}", change) for change in finding.changes)
+            if (finding := judgement.findings[step]).b:
+                interface += (about(f"output.{port.name}", change) for change in without_row.get(finding, ()))
         unchecked, notes = list(_unread(judgement.unread)), list(calibration_note(a, matching.b))
         return Judged(rows, interface, unchecked, notes, partial(correspondence, judgement, row_of))
 

@@ -28,6 +28,7 @@ FAULTS = {
     "order": "the verdict depends on the order of the nodes",
     "side": "the verdict depends on which model is A",
     "false alarm": "only rewritten, yet behavior",
+    "needs data": "differs by a quantisation range that does not fit the data, and passes unless it is run on that",
     "only a hazard": "differs, yet passes unknown",
     "extreme miss": "edited and differs at extremes, yet passes unknown,hazard",
     "idle alarm": "edited to no effect that the oracle saw, yet behavior",
@@ -77,11 +78,19 @@ def examine(case, seed):
 def _fault(case, said):
     if case.truth == Truth.UNCLEAR:
         return None
+    if case.truth == Truth.DIFFERS and said == "quiet" and _needs_data(case):
+        return "needs data"
     if case.truth == Truth.DIFFERS:
         return {"quiet": "miss", "hazard": "only a hazard", "unknown": "vague"}.get(said)
     if case.truth == Truth.EXTREMES and case.edited:
         return "extreme miss" if said == "quiet" else None
     return {"behavior": "idle alarm" if case.edited else "false alarm", "unknown": "unknown"}.get(said)
+
+
+def _needs_data(case):
+    """The same files are a faithful conversion for other data. The result must say so, and a run must tell."""
+    says_so = "--run with --inputs" in str(mdiff.diff(case.a, case.b))
+    return says_so and not mdiff.diff(case.a, case.b, inputs=case.witness).passes("unknown,hazard")
 
 
 def save(case, folder):

@@ -82,3 +82,11 @@ def test_the_scale_of_a_dynamic_quantisation_must_come_back(scale, impact):
     body = "q, xs, xz = DynamicQuantizeLinear(x); p = MatMulInteger(q, codes, xz); f = Cast<to=1>(p);"
     b = model(f"{body} both = Mul(xs, s); y = Mul(f, {scale})", X, codes=np.rint(W / step).astype(np.int8), s=step)
     assert diff(FLOAT, b).impact == impact
+
+
+@pytest.mark.parametrize(("off", "impact"), [(0, Impact.PRECISION), (1, Impact.BEHAVIOR)])
+def test_a_palette_that_is_spelled_as_a_gather(off, impact):
+    table = np.linspace(W.min(), W.max(), 64)
+    codes = np.minimum(abs(W[..., None] - table).argmin(-1) + off, 63).astype(np.uint8)
+    b = model("i = Cast<to=7>(codes); w = Gather(table, i); y = MatMul(x, w)", X, table=table, codes=codes)
+    assert diff(FLOAT, b).impact == diff(b, FLOAT).impact == impact

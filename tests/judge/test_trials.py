@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mdiff.results.diff import Impact
-from tests.engine.models import alarms, assert_quiet, diff, hazards, model, run, weight
+from tests.engine.models import alarms, assert_quiet, diff, hazards, model, ops, run, the_alarm, weight
 
 WHOLE = {"x": "int64[8] x", "y": "int64 y"}
 IDS = {"x": "int64[8] x"}
@@ -148,3 +148,35 @@ def test_a_scan_without_stated_shapes_is_tried(reverse, impact):
     body = "b (float[8] s, float[8] r) => (float[8] t, float[8] o) { t = Add(s, r) o = Identity(t) }"
     scan = f"last, y = Scan<num_scan_inputs=1, scan_input_directions=[{reverse}], body={body}>(zeros, x)"
     assert diff(model("y = CumSum(x, axis)", axis=0), model(scan, zeros=np.zeros(8))).impact == impact
+
+
+@pytest.mark.parametrize(("before", "impact"), [("Relu", Impact.BEHAVIOR), ("Sigmoid", Impact.NONE)])
+def test_a_nan_at_zero_is_no_extreme_after_a_relu(before, impact):
+    a = model(f"p = {before}(x); q = Add(p, eps); l = Log(q); y = Mul(p, l)", eps=1e-12)
+    b = model(f"p = {before}(x); l = Log(p); y = Mul(p, l)")
+    assert np.isnan(run(b, x=weight(2, 8))).any() == (impact == Impact.BEHAVIOR)
+    assert diff(a, b).impact == diff(b, a).impact == impact
+
+
+@pytest.mark.parametrize("last", ["y = Identity(d)", "y = MatMul(d, w)"])
+def test_a_transpose_is_not_lost_with_a_clip_that_a_quantisation_absorbs(last):
+    x, numbers = "float[8, 8] x", {"low": 0.0, "high": 6.0, "s": 6 / 255, "z": np.uint8(0), "w": weight(8, 8)}
+    a = model(f"t = Transpose(x); d = Clip(t, low, high); {last}", x, **numbers)
+    b = model(f"q = QuantizeLinear(x, s, z); d = DequantizeLinear(q, s, z); {last}", x, **numbers)
+    assert ops(the_alarm(diff(a, b))) == (["Transpose"], [])
+    assert ops(the_alarm(diff(b, a))) == ([], ["Transpose"])
+
+
+def test_a_transpose_after_a_negated_test_is_sure_to_be_wrong():
+    x, numbers = "float[8, 8] x", {"zero": 0.0, "w": weight(8, 8)}
+    a = model("n = IsNaN(x); k = Where(n, zero, x); t = Transpose(k); y = MatMul(t, w)", x, **numbers)
+    b = model("n = Equal(x, x); k = Where(n, x, zero); y = MatMul(k, w)", x, **numbers)
+    assert ops(the_alarm(diff(a, b))) == (["Transpose"], [])
+
+
+@pytest.mark.parametrize(("share", "impact"), [(1.0, Impact.NONE), (0.5, Impact.BEHAVIOR)])
+def test_branches_that_were_merged_beside_a_skip_connection(share, impact):
+    w, v = weight(8, 8), weight(8, 8, seed=1)
+    a = model("m = MatMul(x, w); y = Add(m, x)", w=w + share * v)
+    b = model("m = MatMul(x, w); n = MatMul(x, v); s = Add(m, n); y = Add(s, x)", w=w, v=v)
+    assert diff(a, b).impact == diff(b, a).impact == impact

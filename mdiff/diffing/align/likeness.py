@@ -27,9 +27,9 @@ def kind_key(step: Step) -> Hashable:
 
 
 def _placed(step: Step, key: Hashable) -> Hashable:
-    """Steps in a loop, and arithmetic on whole numbers, keep to themselves."""
-    whole = step.dtype in INTEGERS and step.is_elementwise
-    return (key, step.in_loop, whole) if step.in_loop or whole else key
+    """Steps in a loop, tests, and arithmetic on whole numbers keep to themselves."""
+    apart = step.in_loop, step.kind in kinds.TESTS, step.dtype in INTEGERS and step.is_elementwise
+    return (key, *apart) if any(apart) else key
 
 
 def signature(step: Step) -> Hashable:

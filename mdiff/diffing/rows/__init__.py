@@ -1,25 +1,31 @@
 """Findings on steps in, rows of nodes out: every node of both graphs ends up in exactly one."""
 
-from collections.abc import Mapping
+from typing import NamedTuple
 
 from mdiff.diffing.judge import Judgement
 from mdiff.diffing.judge.findings import Finding
 from mdiff.diffing.rows.describe import describe
 from mdiff.diffing.rows.groups import Groups
-from mdiff.diffing.rows.hops import group_hops
+from mdiff.diffing.rows.hops import blame_transposes, group_hops
 from mdiff.diffing.rows.placement import place
-from mdiff.results.diff import Frame, Row
+from mdiff.results.diff import Change, Frame, Row
 
 
-def build_rows(judgement: Judgement) -> tuple[list[Row], Mapping[Finding, Row]]:
-    """The rows in order, and the row that each finding went into. Findings on no node at all have none."""
+class Placed(NamedTuple):
+    """Each finding has gone into a row, or else it is about no node at all, as that on an output may be."""
+
+    rows: list[Row]  # in order
+    row_of: dict[Finding, Row]
+    without_row: dict[Finding, list[Change]]
+
+
+def build_rows(judgement: Judgement) -> Placed:
     a, b = judgement.matching.a, judgement.matching.b
     groups = Groups(a, b)
     listed = list(dict.fromkeys(judgement.findings[step] for net in (a, b) for step in net.steps))
-    for finding in listed:
-        groups.add_finding(finding)
-    for finding in listed:
-        group_hops(groups, finding)
+    for stage in (Groups.add_finding, group_hops, blame_transposes):
+        for finding in listed:
+            stage(groups, finding)
     groups.add_repeats()
     frames = Frame(a.value, a.constants), Frame(b.value, b.constants)
     rows, row_of = [], {}
@@ -30,4 +36,5 @@ def build_rows(judgement: Judgement) -> tuple[list[Row], Mapping[Finding, Row]]:
     for step, digests in judgement.wiring.items():
         if row := row_of.get(judgement.findings[step]):
             row.wiring = sorted({*row.wiring, *digests})
-    return rows, row_of
+    without_row = {each: [*groups.of_finding[each].changes, *each.changes] for each in listed if each not in row_of}
+    return Placed(rows, row_of, without_row)

@@ -26,6 +26,10 @@ def group_hops(groups: Groups, finding: Finding) -> None:
         for ours, theirs in _lined_up(sides[0], sides[1]) if any(sides) else ():
             group = groups.add(_nodes(ours), _nodes(theirs))
             group.changes = list(_changes(ours, theirs))
+
+
+def blame_transposes(groups: Groups, finding: Finding) -> None:
+    """Once every hop has its group."""
     for difference in finding.misordered:
         culprit = _transposing(groups, difference.transposes or ()) or groups.of_finding[finding]
         culprit.changes = [difference.change, *culprit.changes]

@@ -9,7 +9,7 @@ from mdiff.diffing.judge.regions import region_of, unmatched_behind
 from mdiff.diffing.judge.trial import Trials
 from mdiff.diffing.judge.trial.estimate import LEAST_RATIO, Estimate
 from mdiff.diffing.normalise.ranges import Ranges
-from mdiff.diffing.normalise.steps import Edge
+from mdiff.diffing.normalise.steps import Edge, Step
 from mdiff.ops.layout import compose, guesses, inverse
 from mdiff.ops.ranges import ANY, Range
 
@@ -27,8 +27,9 @@ class Gaps:
         (ours, our_premises), (theirs, their_premises) = (unmatched_behind(self._claims, edge.step) for edge in (x, y))
         gap = Gap((x.port, y.port), (ours, theirs), limits)
         orders = [compose(x.layout, order, inverse(y.layout)) for order in guesses(x.shape, y.shape)[:6]]
-        relation = Relation(orders[0], sure=False) if orders else None
-        claim = Claim(len(self._claims.in_order), x.step, y.step, relation, our_premises + their_premises, gap=gap)
+        premises = our_premises + their_premises
+        relation = (_kept_in_place([*ours, *theirs], premises) or Relation(orders[0], sure=False)) if orders else None
+        claim = Claim(len(self._claims.in_order), x.step, y.step, relation, premises, gap=gap)
         region = region_of(self._claims, claim)
         relied_on = region.premises if region else claim.premises
         arriving = list({id(c.relation): c.relation for c in relied_on if c.relation and c.relation.scales}.values())
@@ -64,6 +65,15 @@ class Gaps:
         low, high = reduce(Range.clipped, map(Range.of_encoding, encodings))
         values, step = self._ranges(edge.step.results[edge.port]), max(abs(each.scale) for each in encodings)
         return Range(low if values.low < low - step else -inf, high if values.high > high + step else inf)
+
+
+def _kept_in_place(steps: list[Step], premises: list[Claim]) -> Relation | None:
+    """Steps that leave each value where it is pass on the order of their operands, whatever they compute."""
+    orders = {premise.relation.layout if premise.relation and premise.relation.sure else None for premise in premises}
+    in_place = (
+        step.is_elementwise and edge.direct and edge.shape == step.shape for step in steps for edge in step.inputs
+    )
+    return Relation(order) if len(orders) == 1 and (order := orders.pop()) is not None and all(in_place) else None
 
 
 def _relation(claim: Claim, estimate: Estimate, arriving: list[Relation], seen: Observations) -> Relation:

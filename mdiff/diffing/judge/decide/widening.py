@@ -87,7 +87,8 @@ class Widening:
         if claim.a.kind == "Affine" and {reader.a.kind for reader in readers} == {"Softmax"}:
             return True  # which forgets what is added to a whole row
         if Kind.WEIGHT in claim.kinds:
-            near = (claim, *self.refuted, *next_failed)
+            beside = (premise for reader in readers for premise in reader.premises if premise.gap)
+            near = (claim, *self.refuted, *next_failed, *beside)
             return any(other in self._failed and other.is_about_form for other in near)
         cheap = sum(operand.size for operand in claim.a.operands if isinstance(operand, Tensor)) <= LARGEST_CHEAP
         return cheap or bool(claim.differences or next_failed) or size_of(claim.a.shape) != size_of(claim.b.shape)

@@ -107,4 +107,6 @@ def _domain(source: Source, ranges: Ranges) -> Domain:
     for step, port in outputs:
         found = found.clipped(ranges(step.results[port]))
     rows = min(filter(None, (table_length(step) for step, _ in outputs)), default=0) if dtype in INTEGERS else 0
-    return Domain(shape_of(outputs[0]), dtype, found.clipped(Range(0, rows - 1)) if rows else found, bool(rows))
+    found = found.clipped(Range(0, rows - 1)) if rows else found
+    often_zero = found.low == 0 and any(step.name in ("Clip", "Relu") for step, _ in outputs)
+    return Domain(shape_of(outputs[0]), dtype, found, bool(rows), often_zero)

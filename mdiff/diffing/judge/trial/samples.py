@@ -30,6 +30,7 @@ class Domain(NamedTuple):
     dtype: str
     range: Range
     is_index: bool = False  # so it may also count from the end
+    often_zero: bool = False  # as after a ReLU
 
 
 class Needs(NamedTuple):
@@ -73,6 +74,8 @@ def samples(domains: Sequence[Domain], needs: Needs) -> Iterator[Sample]:
         ceil(needs.rows / max(max((size_of(domain.shape) for domain in whole), default=needs.rows), 1))
     ):
         yield _sample(domains, draws.normal(1), draws.every_row, repeat, "typical inputs")
+    if any(domain.often_zero for domain in domains):
+        yield from some("typical inputs", draws.rectified, draws.in_turn(_SMALL_INTEGERS), 8, typical=True)
     yield from some("inputs of zero", draws.constant(0), draws.in_turn(_SMALL_INTEGERS))
     thresholds = np.array(needs.thresholds)
     near = np.unique(np.outer(thresholds, [1, 0.999, 1.001, 2]))
@@ -153,6 +156,10 @@ class _Draws:
             )
 
         return draw
+
+    def rectified(self, domain: Domain, repeat: int) -> Array:
+        values = self.normal(1)(domain, repeat)
+        return np.where(self._random.random(values.size) < 0.5, 0, values) if domain.often_zero else values
 
     def of_one_sign(self, size: int, domain: Domain, repeat: int) -> Array:
         return np.asarray(np.clip(size * abs(self.normal(1)(domain, repeat)), *limits(domain)))

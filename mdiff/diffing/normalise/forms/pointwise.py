@@ -117,6 +117,14 @@ def _ordering(e: Emitter, call: Traced) -> Sequence[Operand]:
     return e.step(call, call.kind, (a, b), {})
 
 
+def _equal(e: Emitter, call: Traced) -> Sequence[Operand]:
+    """Only NaN differs from itself."""
+    a, b = call[0], call[1]
+    if isinstance(a, Edge) and isinstance(b, Edge) and a.same_values(b) and a.dtype in FLOATS:
+        return [e.op("Not", e.op("IsNaN", a))]
+    raise Unknown
+
+
 FORMS: dict[str, Form] = {
     **dict.fromkeys(kinds.UNARY, _unary),
     **dict.fromkeys(_MIRRORED, _ordering),
@@ -125,6 +133,7 @@ FORMS: dict[str, Form] = {
     "Mul": _multiply,
     "Div": _divide,
     "Neg": lambda e, call: e.step(call, "Affine", (call[0], None, None), {}, factor=_MINUS),
+    "Equal": _equal,
     "Pow": _power,
     "Clip": _clip,
     "Max": _bounded,

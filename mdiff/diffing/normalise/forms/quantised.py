@@ -10,6 +10,7 @@ from mdiff.diffing.normalise.forms.decompositions import Form, scalar
 from mdiff.diffing.normalise.steps import Edge, Operand, RunTimeEncoding, RunTimeScale, Step
 from mdiff.graph import Encoding, Tensor, Unknown
 from mdiff.graph.blocks import PerBlock
+from mdiff.graph.compression import palette
 from mdiff.graph.derived import Derived
 from mdiff.graph.dtypes import FLOATS, INTEGERS, NOT_REAL
 from mdiff.graph.shapes import narrowed
@@ -118,15 +119,37 @@ def _weights(call: Traced, codes: Tensor) -> Tensor:
     return lazy.dequantized(codes, spread(call.constant(1)), zero)
 
 
-def as_weights(product: Tensor) -> Tensor:
-    """A constant (float(codes) - zero) * scale is a dequantisation, if its codes are many and varied."""
+def as_weights(folded: Tensor) -> Tensor:
+    """A constant that is spelled out from narrow codes is a compressed weight, which they stand for only roughly."""
+    return (_scaled_codes(folded) or _looked_up_codes(folded) or folded) if folded.dtype in FLOATS else folded
+
+
+def _scaled_codes(product: Tensor) -> Tensor | None:
+    """(float(codes) - zero) * scale"""
     for centred, scale in permutations(_operands(product, "Mul"), 2):
         cast, zero = _operands(centred, "Sub") or (centred, lazy.constant(0))
-        for codes in _operands(cast, "Cast"):
-            if INTEGERS.get(codes.dtype, 32) <= 8 and codes.shape == product.shape and 4 * scale.size <= codes.size:
-                varied = len(np.unique(codes.take(scattered(range(64), codes.size)))) > 4
-                return lazy.dequantized(codes, scale, zero) if varied and product.dtype in FLOATS else product
-    return product
+        if (codes := _narrow_codes(cast)) and codes.shape == product.shape and 4 * scale.size <= codes.size:
+            return lazy.dequantized(codes, scale, zero)
+    return None
+
+
+def _looked_up_codes(gathered: Tensor) -> Tensor | None:
+    """table[codes]"""
+    table, indices = _operands(gathered, "Gather") or (None, None)
+    codes = indices and _narrow_codes(indices)
+    if not (table and codes and codes.dtype.startswith("u")) or len(table.shape) != 1 or table.absent:
+        return None
+    if table.size < 1 << INTEGERS[codes.dtype] and codes.array().max() >= table.size:
+        return None
+    return palette(codes, lazy.arranged(table, (*[1] * len(codes.shape), table.size, 1)))
+
+
+def _narrow_codes(cast: Tensor) -> Tensor | None:
+    """What it was cast from, if those are varied codes of at most a byte. A mask or a few signs are exact."""
+    for codes in _operands(cast, "Cast"):
+        if INTEGERS.get(codes.dtype, 32) <= 8 and codes.size and not codes.absent:
+            return codes if len(np.unique(codes.take(scattered(range(64), codes.size)))) > 4 else None
+    return None
 
 
 def _operands(tensor: Tensor, kind: str) -> list[Tensor]:
