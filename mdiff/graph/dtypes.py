@@ -135,9 +135,12 @@ def unpack(packed: NDArray[np.uint8], width: int, count: int) -> NDArray[Any]:
     if width == 1:
         return np.unpackbits(packed, count=count, bitorder="little")
     fields = 8 // gcd(8, width)
-    padded = np.concatenate([packed, np.zeros(fields, np.uint8)])  # the last word reaches past the end
-    words = np.ndarray(-(-count // fields), f"<u{fields}", padded, strides=(fields * width // 8,))
-    words = words & (1 << fields * width) - 1
+    if fields * width == 8:
+        words = packed.astype(f"<u{fields}")
+    else:
+        padded = np.concatenate([packed, np.zeros(fields, np.uint8)])  # the last word reaches past the end
+        words = np.ndarray(-(-count // fields), f"<u{fields}", padded, strides=(fields * width // 8,))
+        words = words & (1 << fields * width) - 1
     for half in (4, 2, 1):
         if half < fields:
             upper = sum((1 << half * width) - 1 << half * width + 8 * at for at in range(0, fields, 2 * half))

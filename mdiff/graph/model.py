@@ -106,12 +106,14 @@ class Op:
 
     @property
     def bodies(self) -> list[Graph]:
-        return [body for body in self.attrs.values() if isinstance(body, Graph)]
+        is_plain = Graph not in map(type, self.attrs.values())  # most ops, and this is asked of each many times
+        return [] if is_plain else [body for body in self.attrs.values() if isinstance(body, Graph)]
 
     @property
     def captured(self) -> tuple[str, ...]:
         """The outer tensors that its bodies read."""
-        return tuple(dict.fromkeys(name for body in self.bodies for name in body.captured()))
+        bodies = self.attrs and self.bodies
+        return tuple(dict.fromkeys(name for body in bodies for name in body.captured())) if bodies else ()
 
 
 @dataclass(slots=True, eq=False)
@@ -156,12 +158,13 @@ class Graph:
         """Every node, those inside bodies included."""
         for node in self.nodes:
             yield node
-            for body in node.bodies.values():
-                yield from body.walk()
+            for op in node.meaning:
+                for body in op.bodies if op.attrs else ():
+                    yield from body.walk()
 
     def with_bodies(self) -> list[Graph]:
         """This graph, and those inside it at any depth."""
-        return [self, *(body for node in self.walk() for body in node.bodies.values())]
+        return [self, *(body for node in self.walk() for op in node.meaning if op.attrs for body in op.bodies)]
 
     def ops(self) -> list[Op]:
         """What its own nodes mean, in order."""

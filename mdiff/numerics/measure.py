@@ -13,6 +13,7 @@ from mdiff.numerics.measurement import ASTRAY, FAR, Measurement
 SMALL = 1 << 17  # values; so few may be masks or settings, whose squares need double precision
 _LONG_ROW = 256  # values
 _CACHE_LINE = 64  # bytes
+_TILE, _TILE_ROWS = 1 << 16, 128  # values that are transposed at once, and the fewest rows
 
 
 def identical(a: Tensor, b: Tensor) -> bool:
@@ -147,15 +148,20 @@ def _in_rows(values: Array) -> Array:
     """With neighbours along the last axis side by side in memory.
 
     Rows whose length is a power of two compete for a few places in the cache, which makes transposing them up to eight
-    times slower. So they are first copied into rows of an odd number of cache lines.
+    times slower. So a few at a time are first copied into rows of an odd number of cache lines.
     """
     if values.size < SMALL // 16 or 0 in values.strides:
         return values
-    *outer, inner = order = _memory_order(values)
-    length = values.shape[inner]
-    if inner == values.ndim - 1 or length * values.itemsize < _CACHE_LINE:
+    order = _memory_order(values)
+    length = values.shape[order[-1]]
+    if order[-1] == values.ndim - 1 or length * values.itemsize < _CACHE_LINE:
         return values
     padded = (-(-length * values.itemsize // _CACHE_LINE) | 1) * _CACHE_LINE // values.itemsize
-    spaced = np.empty([*(values.shape[axis] for axis in outer), padded], values.dtype)[..., :length]
-    spaced[...] = values.transpose(order)
-    return spaced.transpose(np.argsort(order)).copy()
+    result, rows = np.empty(values.shape, values.dtype), max(_TILE_ROWS, _TILE * values.shape[-1] // values.size)
+    outer = values[..., :rows].transpose(order).shape[:-1]
+    spaced = np.empty((*outer, padded), values.dtype)[..., :length].transpose(np.argsort(order))
+    for start in range(0, values.shape[-1], rows):
+        tile = values[..., start : start + rows]
+        (staged := spaced[..., : tile.shape[-1]])[...] = tile
+        result[..., start : start + rows] = staged
+    return result
