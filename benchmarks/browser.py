@@ -17,6 +17,7 @@ from statistics import median
 
 from commands import made
 from table import Table, bounded
+from timing import MEGABYTE, Figures
 
 SIZE = (40, 120)
 MOVES = "jjjjjjjjjjkkkkk\x04\x04\x04\x15jGkkg"  # each changes the row number under the list
@@ -72,7 +73,7 @@ class Terminal:
                 pass
         except OSError:  # how Linux says that the other end has closed
             pass
-        self.process.wait()
+        _, self.process.returncode, self.usage = os.wait4(self.process.pid, 0)
         return time.perf_counter() - sent
 
 
@@ -104,6 +105,21 @@ def measure(a: str | Path, b: str | Path) -> dict[str, float]:
         finally:
             terminal.process.kill()
             os.close(terminal.fd)
+
+
+def cost(a: Path, b: Path) -> Figures:
+    """Of opening the browser, and quitting it once all weights are compared."""
+    with tempfile.TemporaryDirectory() as home:
+        terminal = Terminal([sys.executable, "-m", "mdiff", str(a), str(b)], home)
+        try:
+            terminal.wait_for(" of ")
+            terminal.wait_until_compared()
+            terminal.quit()
+        finally:
+            terminal.process.kill()
+            os.close(terminal.fd)
+    seconds, usage = time.perf_counter() - terminal.started, terminal.usage
+    return Figures(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / MEGABYTE, "")
 
 
 def table(folder: Path) -> Table:

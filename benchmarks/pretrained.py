@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from commands import exported, loading, printed
-from table import Table
+from table import SKIPPED, Table
 from timing import race
 
 
@@ -12,7 +12,7 @@ def table(folder: Path) -> Table:
     yield ["Pair", "`--print`", "`onnx.load` of the ONNX files", "Ratio", "`--json`", "`--run`"]
     for pair in pairs:
         if not all((folder / name).exists() for name in pair):
-            yield [", ".join(pair), "skipped: run published.py first"]
+            yield [", ".join(pair), SKIPPED]
             continue
         baseline = loading(*(name for name in pair if name.endswith(".onnx")))
         ours, theirs, export = race(folder, printed(*pair), baseline, exported(*pair))

@@ -6,6 +6,7 @@ python benchmarks/published.py FOLDER [kokoro] [bert] [smol] [pytorch]
 import shutil
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import onnx
@@ -89,10 +90,10 @@ def save_smol(folder: Path) -> None:
 def save_programs(folder: Path) -> None:
     import torch.ao.quantization.fx._decomposed  # it registers the ops
 
-    for storage in ("bf16", "int8", "int4_blocks"):
-        model = torch.nn.Sequential(*(Layer(weight, storage) for weight in chains.weights("layers")))
-        program = torch.export.export(model, (torch.zeros(chains.ends("layers")[0]),))
-        torch.export.save(program, folder / f"layers-{storage}.pt2")
+    for chain, storage in product(("small_layers", "layers"), ("bf16", "int8", "int4_blocks")):
+        model = torch.nn.Sequential(*(Layer(weight, storage) for weight in chains.weights(chain)))
+        program = torch.export.export(model, (torch.zeros(chains.ends(chain)[0]),))
+        torch.export.save(program, folder / f"{chain}-{storage}.pt2")
 
 
 MAKERS = {"kokoro": save_kokoro, "bert": save_bert, "smol": save_smol, "pytorch": save_programs}

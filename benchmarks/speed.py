@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py FOLDER [TABLE ...]
 
-FOLDER keeps the inputs between runs, and needs 13 GB. The status is 1 if a target is missed.
+FOLDER keeps the inputs between runs, and needs 35 GB. The status is 1 if a target is missed.
 This process imports nothing large, because a child's peak memory starts at its parent's.
 """
 
@@ -12,13 +12,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import browser
+import compressed
 import growth
 import pretrained
+import storage
 import targets
 from table import MISSED
 
 TABLES = {
     "targets": targets.table,
+    "compressed": compressed.table,
+    "storage": storage.table,
     "browser": browser.table,
     "growth": growth.table,
     "published": pretrained.table,

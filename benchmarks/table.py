@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 MISSED = "**missed**"
+SKIPPED = "skipped: run published.py first"
 MOST_GROWTH = 12  # for ten times the input
 
 Table = Iterator[list[object]]  # its heading first

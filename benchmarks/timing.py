@@ -31,7 +31,7 @@ def race(folder: Path, *commands: Command) -> list[Figures]:
     rounds: list[list[Figures]] = []
     deadline = time.perf_counter() + PATIENCE
     while len(rounds) < ROUNDS and time.perf_counter() < deadline:
-        rounds.append([_once(folder, command) for command in commands])
+        rounds.append([once(folder, command) for command in commands])
     warm = rounds[1:] or rounds  # in the first round, the first command fetches the files for the others
     return [_summed_up(runs) for runs in zip(*warm)]
 
@@ -41,7 +41,7 @@ def _summed_up(runs: tuple[Figures, ...]) -> Figures:
     return Figures(median(seconds), median(cpu_seconds), max(megabytes), lines[0])
 
 
-def _once(folder: Path, command: Command) -> Figures:
+def once(folder: Path, command: Command) -> Figures:
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
         process = subprocess.Popen([sys.executable, *command], cwd=folder, stdout=output, stderr=subprocess.PIPE)

@@ -9,6 +9,7 @@ from .compression import Array
 CHAINS = {  # the shapes of the weights, with output channels first
     "convolutions": [(256, 256, 3, 3)] * 20,
     "half_as_many": [(256, 256, 3, 3)] * 10,
+    "small_layers": [(128, 128)] * 200,
     "layers": [(128, 128)] * 48 + [(1024, 128)] + [(1024, 1024)] * 16 + [(32_768, 1024)],
 }
 
