@@ -25,7 +25,7 @@ def output(script):
 
 
 def recipe(containing):
-    page = (ROOT / "docs/ci-and-git.md").read_text("utf-8")
+    page = (ROOT / "docs/git.md").read_text("utf-8")
     (block,) = (block for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if containing in block)
     return block
 
