@@ -124,10 +124,15 @@ def looked_up(table: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
 
 @cache
 def _values_of(dtype: str) -> NDArray[np.float32]:
-    """Of a float type of eight bits or fewer, by their codes."""
-    import ml_dtypes
-
-    return np.asarray(np.arange(1 << BITS[dtype], dtype=np.uint8).view(getattr(ml_dtypes, dtype)), np.float32)
+    """Of a float type of eight bits or fewer, by their codes. To import ml_dtypes takes longer than a comparison."""
+    rounding, smallest, largest = FLOATS[dtype]
+    if dtype == "float8_e8m0fnu":  # a bare exponent
+        return np.array([*(smallest * 2.0**code for code in range(255)), np.nan], np.float32)
+    one = round(0.5 / rounding)  # the hidden bit of the mantissa
+    exponents, mantissas = np.divmod(np.arange(1 << BITS[dtype] - 1), one)
+    sizes = np.where(exponents, (one + mantissas) * 2.0 ** (exponents - 1), mantissas) * smallest
+    sizes = np.where(sizes <= largest, sizes, np.where(mantissas, np.nan, np.inf))
+    return np.array([*sizes, np.nan if dtype.endswith("uz") else -0.0, *-sizes[1:]], np.float32)
 
 
 def unpack(packed: NDArray[np.uint8], width: int, count: int) -> NDArray[Any]:

@@ -19,10 +19,13 @@ from mdiff.graph.tensor import READ, Cutter, Inline, Tensor
 SLAB = 1 << 23  # values
 CHUNK = 1 << 19
 THREADS = 2  # more only contend for memory and the interpreter
-_KEPT_FREE = 1 << 25  # bytes
 _USUAL_BLOCK = 32  # values; cuts at its multiples split neither a byte nor, mostly, a block
 
 T = TypeVar("T")
+
+# The C library keeps free memory up to twice the largest block that it has seen freed. Without this one, it would hand
+# a chunk's arrays back to the system after each chunk, and to fetch them anew takes as long as the arithmetic.
+bytes(1 << 24)
 
 
 class Part(NamedTuple):
@@ -119,7 +122,4 @@ def _spans(length: int, count: int) -> Iterator[slice]:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    # The C library keeps free memory up to twice the largest block that it has seen freed. Without this one, it would
-    # hand a chunk's arrays back to the system after each chunk, and to fetch them anew takes as long as the arithmetic.
-    bytes(_KEPT_FREE // 2)
     return ThreadPoolExecutor(THREADS, "weights")

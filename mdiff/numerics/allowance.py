@@ -1,6 +1,6 @@
 """How far apart rounding may have put each value of two tensors, worked out a chunk at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -18,31 +18,35 @@ class Allowance:
     def __init__(self, a: Tensor, b: Tensor, scale: float, scale_bound: float) -> None:
         self._tensors, self._weights, self._scale_bound = (a, b), (abs(scale), 1), scale_bound
         self._noise = NOISE * (a.dtype in FLOATS or b.dtype in FLOATS)
+        self._coarser_first = sorted((0, 1), key=lambda side: -FLOATS.get((a, b)[side].storage, (1,))[0])
         self._widest_cells: dict[int, float] = {}
 
-    def growing(self, p: Array, q: Array, error: Array, bounds: list[Array | None]) -> Iterator[Array]:
-        """Ever more of it, and at last all. Most chunks need only the first term, or the first two.
+    def growing(self, p: Array, q: Array, error: Array, bound_of: Callable[[int], Array | None]) -> Iterator[Array]:
+        """Ever more of it, and at last all. Most chunks need only the term of the coarser storage.
 
-        `p` and `q` are the scaled values and `error` their distance. `bounds` are the error bounds that they came with.
+        `p` and `q` are the scaled values and `error` their distance. `bound_of` works out the error bound of a side.
         """
         known, relative, floor = None, self._scale_bound, 0.0
-        for side, (bound, weight) in enumerate(zip(bounds, self._weights)):
-            if bound is None:
+
+        def total() -> Array:
+            allowed: Array = abs(p)
+            allowed *= MARGIN * relative + self._noise
+            allowed += MARGIN * floor
+            if known is not None:
+                allowed += known
+            return allowed
+
+        for side in self._coarser_first:
+            if (bound := bound_of(side)) is None:
                 share, smallest, _ = FLOATS.get(self._tensors[side].storage, (0, 0, 0))
-                relative, floor = relative + share, floor + smallest * weight / 2
+                relative, floor = relative + share, floor + smallest * self._weights[side] / 2
             else:
-                term = _unrepeated(self._closed(side, bound, (p, q), error)) * (MARGIN * weight)
+                term = _unrepeated(self._closed(side, bound, (p, q), error)) * (MARGIN * self._weights[side])
                 known = term if known is None else known + term
-        if known is not None:
-            yield known
-        allowed = abs(p)
-        allowed *= MARGIN * relative + self._noise
-        allowed += MARGIN * floor
-        if known is not None:
-            allowed += known
-        yield allowed
-        allowed += self._noise * self._typical * self._weights[0]
-        yield allowed
+            if side == self._coarser_first[0]:
+                yield total() if known is None else known
+        yield (allowed := total())
+        yield allowed + self._noise * self._typical * self._weights[0]
 
     @cached_property
     def _typical(self) -> float:

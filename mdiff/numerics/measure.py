@@ -33,11 +33,18 @@ def measure(a: Tensor, b: Tensor, axis: int, scale: float = 1, scale_bound: floa
 
     @np.errstate(all="ignore")
     def measured(part: slabs.Part) -> tuple[Measurement, int]:
-        (p, q), bounds, order = _side_by_side(part.tensors, work)
+        values = np.broadcast_arrays(*(np.atleast_1d(tensor.array()) for tensor in part.tensors))
+        order = _memory_order(values[is_quantised(b)])  # so that its error bounds need not be moved too
+
+        def bound_of(side: int) -> Array | None:
+            bound = part.tensors[side].error_bound()
+            return None if bound is None else _in_rows(np.broadcast_to(bound, values[0].shape).transpose(order))
+
+        p, q = (np.require(widened(_in_rows(each.transpose(order))), work, ["C", "A"]) for each in values)
         chunk = _Chunk(p if scale == 1 else p * scale, q, order.index(axis), (a, b))
         if is_small:  # a few values of any large matrix underflow; it only matters when most of a constant does
             chunk.count_vanished()
-        for allowed in allowance.growing(chunk.p, chunk.q, chunk.error, bounds):
+        for allowed in allowance.growing(chunk.p, chunk.q, chunk.error, bound_of):
             if (chunk.error < allowed).all():
                 break
         else:
@@ -123,21 +130,6 @@ def _same_bytes(a: Array, b: Array) -> bool:
     order = _memory_order(a)
     ours, theirs = (_in_rows(values.transpose(order)).view(f"u{a.itemsize}") for values in (a, b))
     return np.array_equal(ours, theirs)
-
-
-def _side_by_side(tensors: tuple[Tensor, ...], dtype: str) -> tuple[list[Array], list[Array | None], list[int]]:
-    """Values and error bounds with their axes in one order, which is returned too: the one that moves the least."""
-    values = np.broadcast_arrays(*(np.atleast_1d(tensor.array()) for tensor in tensors))
-    bounds = [tensor.error_bound() for tensor in tensors]
-    order = _memory_order(values[bounds[1] is not None])
-    return (
-        [np.require(widened(_in_rows(each.transpose(order))), dtype, ["C", "A"]) for each in values],
-        [
-            None if each is None else _in_rows(np.broadcast_to(each, values[0].shape).transpose(order))
-            for each in bounds
-        ],
-        order,
-    )
 
 
 def _memory_order(values: Array) -> list[int]:

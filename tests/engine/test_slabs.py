@@ -1,5 +1,6 @@
 """A large weight is compared in parts, with the result that it would have had whole."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -110,6 +111,14 @@ def test_half_precision_on_the_bits_is_numpys(extra):
     narrow = values.astype(np.float16)
     assert dtypes.held(values, "float16").tobytes() == narrow.tobytes()
     assert dtypes.held(narrow, "float32").tobytes() == narrow.astype(np.float32).tobytes()
+
+
+@pytest.mark.parametrize("dtype", [name for name in dtypes.FLOATS if dtypes.BITS[name] <= 8])
+def test_narrow_floats_are_those_of_ml_dtypes(dtype):
+    codes = np.arange(1 << dtypes.BITS[dtype], dtype=np.uint8)
+    packed = np.packbits(np.unpackbits(codes[:, None], 1, dtypes.BITS[dtype], "little"), bitorder="little")
+    expected = codes.view(getattr(ml_dtypes, dtype)).astype(np.float32)
+    assert repr(dtypes.decode(packed, dtype, len(codes)).tolist()) == repr(expected.tolist())
 
 
 def test_samples_of_rows_decode_only_their_own():
