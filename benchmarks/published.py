@@ -1,6 +1,6 @@
-"""Download pretrained models, and convert them as their users do. docs/measurements.md says what this needs.
+"""Download pretrained models, and convert them as their users do. docs/contributing.md says what this needs.
 
-python benchmarks/published.py FOLDER [kokoro] [bert] [smol] [pytorch]
+python benchmarks/published.py FOLDER [kokoro] [bert] [smol] [pytorch] [executorch]
 """
 
 import shutil
@@ -18,6 +18,7 @@ BERT = "google-bert/bert-base-uncased"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENS = 128
+CHAINS = ("small_layers", "layers")
 
 
 class Encoder(torch.nn.Module):
@@ -90,13 +91,39 @@ def save_smol(folder: Path) -> None:
 def save_programs(folder: Path) -> None:
     import torch.ao.quantization.fx._decomposed  # it registers the ops
 
-    for chain, storage in product(("small_layers", "layers"), ("bf16", "int8", "int4_blocks")):
+    for chain, storage in product(CHAINS, ("bf16", "int8", "int4_blocks")):
         model = torch.nn.Sequential(*(Layer(weight, storage) for weight in chains.weights(chain)))
         program = torch.export.export(model, (torch.zeros(chains.ends(chain)[0]),))
         torch.export.save(program, folder / f"{chain}-{storage}.pt2")
 
 
-MAKERS = {"kokoro": save_kokoro, "bert": save_bert, "smol": save_smol, "pytorch": save_programs}
+def save_delegated(folder: Path) -> None:
+    """For XNNPACK, whose kernels take quantised weights with inputs that are quantised at run time."""
+    from executorch.backends.xnnpack.partition.config.xnnpack_config import ConfigPrecisionType
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+    from executorch.exir import to_edge_transform_and_lower
+    from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerAxis, PerGroup, quantize_
+
+    storages = {"int8": (torch.int8, PerAxis(0)), "int4_blocks": (torch.int4, PerGroup(32))}
+    for chain, (storage, (dtype, granularity)) in product(CHAINS, storages.items()):
+        model = torch.nn.Sequential()
+        for weight in chains.weights(chain):
+            model.extend([layer := torch.nn.Linear(*weight.shape[::-1], bias=False), torch.nn.ReLU()])
+            layer.weight.data = torch.tensor(weight)
+        quantize_(model, Int8DynamicActivationIntxWeightConfig(weight_dtype=dtype, weight_granularity=granularity))
+        program = torch.export.export(model, (torch.zeros(chains.ends(chain)[0]),))
+        partitioner = XnnpackPartitioner(config_precisions=ConfigPrecisionType.DYNAMIC_QUANT, per_op_mode=True)
+        lowered = to_edge_transform_and_lower(program, partitioner=[partitioner]).to_executorch()
+        (folder / f"{chain}-{storage}.pte").write_bytes(lowered.buffer)
+
+
+MAKERS = {
+    "kokoro": save_kokoro,
+    "bert": save_bert,
+    "smol": save_smol,
+    "pytorch": save_programs,
+    "executorch": save_delegated,
+}
 
 if __name__ == "__main__":
     target = Path(sys.argv[1])

@@ -18,6 +18,7 @@ STORAGES = {
     "xml": "fp16 fp8 fp4 int8 int4_blocks nf4",
     "tflite": "fp16 int8 int4_blocks pruned",
     "pt2": "bf16 int8 int4_blocks",
+    "pte": "int8 int4_blocks",
 }
 CHANGED = ("pruned.onnx", "sparse.onnx", "pruned.tflite")  # these files do not say that anything was pruned
 
@@ -28,7 +29,7 @@ def table(folder: Path) -> Table:
     _measure(folder, PLAINEST)  # which fetches the model that all share
     baselines = _measure(folder, PLAINEST)
     for form in (f"{storage}.{suffix}" for suffix, storages in STORAGES.items() for storage in storages.split()):
-        if form.endswith(".pt2") and not (folder / f"layers-{form}").exists():
+        if form.endswith((".pt2", ".pte")) and not (folder / f"layers-{form}").exists():
             yield [form, SKIPPED]
             continue
         runs = _measure(folder, form)
