@@ -94,6 +94,11 @@ def test_a_difference_in_an_odd_model_is_reported(name):
     assert reported(*(parsed(graph.format(setting)) for setting in settings)).differs
 
 
+def test_a_malformed_clip_on_one_side_is_reported():
+    graph = "(float[3] x) => (float[3] y) {{ h = Sin(x) c = {} y = Cos(c) }}"
+    assert reported(*(parsed(graph.format(op)) for op in ("Identity(h)", "Clip(h, h, h)"))).differs
+
+
 def test_two_bodies_that_read_one_tensor_are_tried_together():
     def loop(result, start, op):
         body = f"b (int64 i, bool c, float[3] v) => (bool d, float[3] w) {{ d = Identity(c) w = {op}(v, outer) }}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import inf, isclose
 from typing import NamedTuple
 
-from mdiff.diffing.judge.claims import Claim
+from mdiff.diffing.judge.claims import Claim, Claims
 from mdiff.diffing.judge.scalars import show
 from mdiff.diffing.judge.trial.samples import LARGEST_ORDINARY_INTEGER
 from mdiff.diffing.normalise.ranges import Ranges, limits_of, table_length
@@ -86,6 +86,16 @@ def moved_quantisation(claim: Claim, ranges: Ranges) -> Hazard | None:
     other = y if _is_quantised(x) else x
     scaled = other.step.kind == "Affine" and _is_quantised(other.step.inputs[0])
     return other_calibration(ranges(x), ranges(y)) if scaled else None
+
+
+def in_place_of_clips(claims: Claims, ranges: Ranges) -> Iterator[tuple[int, Node]]:
+    """By side, the quantisations that do the work of the other model's ReLU or Clip, and cut off nothing more."""
+    for edges in (pair for claim in claims.in_order for pair in claim.operands) if claims.skipped else ():
+        for side, (edge, other) in enumerate((edges, edges[::-1])):
+            if edge and other and other.step.kind == "Curve" and other.step in claims.skipped:
+                for hop in edge.hops():
+                    if hop.node and hop.encoding and ranges(other).within(limits_of(hop), 2 * abs(hop.encoding.scale)):
+                        yield side, hop.node
 
 
 def _is_quantised(edge: Edge) -> bool:

@@ -158,6 +158,9 @@ class Tracer(Emitter):
             self.node = node
             for position, port in enumerate(body.inputs):
                 self.source("Carried", port, static(port.value), call.operands, {"body": key, "position": position})
+            if call.kind == "Loop" and call.get(1) and body.inputs[1:]:  # the body runs only while its condition holds
+                shape = static(body.inputs[1].value)
+                self.net.values[body.inputs[1].tensor] = lazy.constant([True] if shape == (1,) else True, "bool")
             results[key] = self.run(body, (*within, f"{node.name or node.op if node else ''}/{key}"))
         self.node = node
         del self.net.conflicts[conflicts:]  # a branch need not fit sizes at which it is not taken

@@ -8,6 +8,7 @@ from mdiff.diffing.judge.findings import Finding
 from mdiff.diffing.judge.hazards import other_calibration
 from mdiff.diffing.judge.scalars import WHERE, differing, one_sided, show
 from mdiff.diffing.judge.wiring import digest
+from mdiff.diffing.normalise.ranges import limits_of
 from mdiff.diffing.normalise.steps import Edge
 from mdiff.diffing.rows.groups import Group, Groups
 from mdiff.graph import Encoding, Node
@@ -68,17 +69,21 @@ def _kind(hops: Hops) -> str:
     return max(hops, key=lambda hop: (hop.hop == "Transpose", hop.hop == "Reshape", hop.hop != "Identity")).hop
 
 
-def _lined_up(ours: list[Hops], theirs: list[Hops], strictness: int = 3) -> Iterator[tuple[Hops, Hops]]:
-    """First the hops that do the very same, then in the gaps those with the same shape, then with the same op."""
+def _lined_up(ours: list[Hops], theirs: list[Hops], strictness: int = 4) -> Iterator[tuple[Hops, Hops]]:
+    """First the hops that do the very same, then in the gaps those with the same move, shape, or only op."""
     if list(map(_kind, ours)) == list(map(_kind, theirs)):
         yield from zip(ours, theirs)
     elif not (ours and theirs and strictness):
         yield from ((hops, ()) for hops in _round_trips(ours))
         yield from (((), hops) for hops in _round_trips(theirs))
     else:
-        left, right = ([(_kind(h), h[-1].shape, _move(h))[:strictness] for h in side] for side in (ours, theirs))
+        left, right = ([_traits(hops)[:strictness] for hops in side] for side in (ours, theirs))
         for _, i, end_i, j, end_j in SequenceMatcher(None, left, right, autojunk=False).get_opcodes():
             yield from _lined_up(ours[i:end_i], theirs[j:end_j], strictness - 1)
+
+
+def _traits(hops: Hops) -> tuple[object, ...]:
+    return _kind(hops), hops[-1].shape, _move(hops), tuple(show(end, 4) for end in limits_of(hops[-1]))
 
 
 def _round_trips(side: list[Hops]) -> list[Hops]:

@@ -17,6 +17,10 @@ class InferringBuilder(Builder):
         self._inferred: dict[str, Value] = {}
         self._nodes_done = 0
 
+    @property
+    def is_body(self) -> bool:
+        return self._outer is not None
+
     def value(self, name: str) -> Value:
         if self._known(name).shape is None and self.tensor(name) is None:
             pending, self._nodes_done = self.graph.nodes[self._nodes_done :], len(self.graph.nodes)

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mdiff.graph import Builder, Node, Op, Untranslatable
+from mdiff.graph import Node, Op, Untranslatable
 from mdiff.graph.vocabulary import DEFAULTS
 from mdiff.readers.kit import call
 from mdiff.readers.kit.call import REQUIRED, Results
+from mdiff.readers.kit.inference import InferringBuilder
 from mdiff.readers.onnx.defaults import defaults_of, is_custom
 from mdiff.readers.onnx.protos import Opsets, domain_of
 
@@ -14,7 +15,9 @@ Translation = Callable[["Call"], Results]
 
 
 class Call(call.Call):
-    def __init__(self, builder: Builder, node: Node, kind: str, opsets: Opsets) -> None:
+    builder: InferringBuilder
+
+    def __init__(self, builder: InferringBuilder, node: Node, kind: str, opsets: Opsets) -> None:
         super().__init__(builder, node.attributes)
         self.node, self.kind, self.opsets, self.opset = node, kind, opsets, opsets.get("", 1)
         self.value, self.ints = builder.value, builder.ints

@@ -23,6 +23,14 @@ def _moved_to_inputs(*names: str) -> Translation:
     return translate
 
 
+def _reduction(call: Call) -> Sequence[str]:
+    """In a body, whose sizes may not be known, "all axes" is spelled out as other formats have it."""
+    (x, axes), listed = call.inputs(2), call.take("axes", None) if "axes" in call.attributes else None
+    if call.builder.is_body and not (axes or listed or call.attributes.get("noop_with_empty_axes")):
+        listed = range(len(call.value(x).shape or ())) or None
+    return call.forward(call.kind, x, axes if listed is None else call.ints(listed))
+
+
 def _without(*names: str) -> Translation:
     def translate(call: Call) -> Sequence[str]:
         call.ignore(*names)
@@ -184,13 +192,13 @@ def _before(opset: int) -> range:
 
 
 _ALWAYS = range(2**63)
-_REDUCTIONS = " ".join(name for name in STANDARD if name.startswith("Reduce") and name != "ReduceSum")
+_REDUCTIONS = " ".join(name for name in STANDARD if name.startswith("Reduce"))
 
 # Ops, the opsets in which they differ from the vocabulary, and their translation there. The first match counts.
 _CHANGES: list[tuple[str, range, Translation]] = [
     ("Add And Div Equal Greater Less Mul Or Pow Sub Xor", _before(7), _explicit_broadcast),
-    (_REDUCTIONS, _before(18), _moved_to_inputs("axes")),
-    ("ReduceSum Squeeze Unsqueeze", _before(13), _moved_to_inputs("axes")),
+    (_REDUCTIONS, _ALWAYS, _reduction),
+    ("Squeeze Unsqueeze", _before(13), _moved_to_inputs("axes")),
     ("Reshape", _before(5), _moved_to_inputs("shape")),
     ("Slice", _before(10), _moved_to_inputs("starts", "ends", "axes")),
     ("Softmax LogSoftmax Hardmax", _before(13), _old_softmax),

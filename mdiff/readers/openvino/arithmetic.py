@@ -5,7 +5,7 @@ from math import ceil, floor, inf
 from mdiff.graph import Untranslatable, dtypes
 from mdiff.readers.kit.call import Results
 from mdiff.readers.openvino.call import Call, Translation
-from mdiff.readers.openvino.quantised import decompressed
+from mdiff.readers.openvino.quantised import decompressed, quantised
 
 _SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Identity IsNaN Log Mish Sigmoid Sign Sin Sinh"
 _UNARY = {
@@ -82,7 +82,7 @@ def _is_inf(c: Call) -> Results:
 
 
 def _reduce(c: Call, kind: str, x: str) -> str:
-    may_be_empty = not (c.is_constant(1) and c.integers(1))
+    may_be_empty = (shape := c.stated_shape(1)) is None or not all(shape)
     return c.op(kind, x, c.vector(1), keepdims=int(c.take("keep_dims", False)), noop_with_empty_axes=int(may_be_empty))
 
 
@@ -186,7 +186,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "BatchNormInference": _batch_norm,
     "Ceiling": _to_whole("Ceil"),
     "Clamp": _clamp,
-    "Convert": lambda c: c.typed(c[0], "destination_type"),
+    "Convert": lambda c: quantised(c) or c.typed(c[0], "destination_type"),
     "ConvertLike": lambda c: c.op("CastLike", c[0], c[1]),
     "CumSum": _cumsum,
     "Divide": _divide,

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mdiff.graph import Array, Builder, Dim, Tensor, Untranslatable, dtypes
+from mdiff.graph import Array, Builder, Dim, Inline, Tensor, Untranslatable, dtypes
 from mdiff.readers.kit.call import REQUIRED, Results
+from mdiff.readers.kit.files import MAX_RANK
 from mdiff.readers.kit.positional import PositionalCall
 from mdiff.readers.openvino.document import DTYPES, Layer, Source, listed
 
@@ -59,11 +60,21 @@ class Call(PositionalCall):
     def stored(self, source: Source) -> Tensor | None:
         """The constant that a tensor is, also where it is stored in a narrower type than it is used in."""
         layer = source.layer
+        if layer.type == "Range" and layer.opset:
+            return self._counted(layer)
         if layer.type != "Convert" or len(layer.inputs) != 1:
             return self.builder.tensor(self.tensors[source])
         tensor = self.builder.tensor(self.tensors[layer.inputs[0]])
         bits = {"f16": 16, "f32": 32}.get(layer.attributes.get("destination_type", ""), 0)
         return tensor if tensor and dtypes.BITS.get(tensor.dtype, bits) < bits else None
+
+    def _counted(self, layer: Layer) -> Tensor | None:
+        """A short Range of whole numbers, as which the ONNX importer writes a norm's axes."""
+        bounds = [self.builder.tensor(self.tensors[source]) for source in layer.inputs]
+        given = [it.array().item() for it in bounds if it and it.size == 1 and it.dtype == "int64" and not it.absent]
+        if len(given) != 3 or not given[2] or layer.outputs[0].value.dtype != "int64":
+            return None
+        return None if range(*given)[MAX_RANK:] else Inline(np.arange(*given))
 
     def is_constant(self, *positions: int) -> bool:
         """Whether these inputs are settings whose values are at hand."""

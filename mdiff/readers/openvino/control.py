@@ -102,7 +102,10 @@ def _iterate(c: Call, scope: Scope, count: str, starts: str) -> Results:
     graph.inputs = [Port("iteration", fresh(), Value("int64", ())), Port("condition", fresh(), Value("bool", ()))]
     carried = [link for link in body.inputs if link.inner in body.back_edges and link.outer is not None]
     for link in body.inputs:
-        if link in carried:
+        if link in carried and _is_condition(c, link):
+            carried.remove(link)
+            inner.tensors[Source(link.inner, 0)] = graph.inputs[1].tensor
+        elif link in carried:
             graph.inputs.append(inner.parameter(link.inner))
         elif link.outer is None or "axis" in link.settings:
             _add_parameter(c, inner, link)
@@ -121,6 +124,14 @@ def _iterate(c: Call, scope: Scope, count: str, starts: str) -> Results:
         else results[updates.index(link.inner)]
         for link in outputs
     ]
+
+
+def _is_condition(c: Call, link: Link) -> bool:
+    """Whether a carried value starts true and then is the loop's test. So it is true whenever the body runs."""
+    body, start = c.layer.bodies["body"], _outer(link)
+    tests = [test.inner.inputs for test in body.outputs if test.outer is None]
+    is_true = c.stated_shape(start) == () and c.is_constant(start) and c.dtype_of(start) == "bool" and c.integer(start)
+    return bool(is_true) and tests == [body.back_edges[link.inner].inputs]
 
 
 def _add_parameter(c: Call, inner: Scope, link: Link) -> None:

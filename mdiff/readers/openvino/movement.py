@@ -20,6 +20,12 @@ def _reshape(c: Call) -> Results:
     return c.op("Reshape", c[0], sizes, allowzero=int(not copies))
 
 
+def _shape_of(c: Call) -> Results:
+    """The shape of a shape is a rank, which is known also where the sizes are not, as in a loop."""
+    x, is_rank = c[0], c.layer.inputs[0].layer.type == "ShapeOf" and None not in (c.stated_shape(0) or [None])
+    return c.typed(c.ints(c.sizes(0)) if is_rank else c.op("Shape", x), "output_type")
+
+
 def _squeeze(c: Call) -> Results:
     """An axis that is not of size one stays."""
     may_skip = c.take("allow_axis_skip", False)
@@ -198,7 +204,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "ScatterElementsUpdate": _scatter_elements,
     "ScatterNDUpdate": _scatter_nd,
     "ScatterUpdate": _scatter_update,
-    "ShapeOf": lambda c: c.typed(c.op("Shape", c[0]), "output_type"),
+    "ShapeOf": _shape_of,
     "ShuffleChannels": lambda c: _shuffled(c, c[0], c.take("axis", 1) % c.rank(), c.take("group", 1)),
     "Slice": _slice,
     "SpaceToBatch": _in_blocks(movement.space_to_batch),

@@ -1,13 +1,14 @@
 """NNCF's compressed weights and `FakeQuantize`, as the quantisation ops that they stand for."""
 
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
-from mdiff.graph import Array, Untranslatable, dtypes
+from mdiff.graph import Array, Tensor, Untranslatable, dtypes
 from mdiff.readers.kit.call import Results
 from mdiff.readers.kit.quantisation import Quantisation, dequantize_broadcast
 from mdiff.readers.openvino.call import Call, Translation
+from mdiff.readers.openvino.document import DTYPES, Layer, Source
 
 _CODES = ("int4", "uint4", "int8", "uint8", "uint2", "int16", "uint16")
 _SUBTRACTION = ("Subtract", 2, {"auto_broadcast": "numpy"})
@@ -20,14 +21,52 @@ def decompressed(c: Call) -> str:
     is_shifted = (centred.layer.type, len(centred.layer.inputs), centred.layer.attributes) == _SUBTRACTION
     widened, *shift = centred.layer.inputs if is_shifted else [centred]
     codes, zero = c.stored(widened), c.stored(shift[0]) if shift else None
-    if not (scale and codes and codes.dtype in _CODES and c.dtype in dtypes.FLOATS) or (shift and not zero):
+    if not (scale and scale.dtype in dtypes.FLOATS and c.dtype in dtypes.FLOATS) or (shift and not zero):
         return ""
-    if codes.shape != c.layer.outputs[0].value.shape or scale.dtype not in dtypes.FLOATS:
+    if not codes and widened.layer.type == "Convert" and scale.dtype == c.dtype:
+        return _dequantised(c, widened.layer.inputs[0], scale, zero)
+    if not (codes and codes.dtype in _CODES and codes.shape == c.layer.outputs[0].value.shape):
         return ""
     is_whole = zero is None or zero.dtype == codes.dtype
     name = c.tensors[widened.layer.inputs[0] if widened.layer.inputs else widened]
     real = c.cast(dequantize_broadcast(c.builder, name, codes.shape, scale, zero if is_whole else None), c.dtype)
     return real if is_whole else c.op("Sub", real, c.op("Mul", c.tensors[shift[0]], c[1]))
+
+
+def quantised(c: Call) -> str:
+    """A Convert of a FakeQuantize onto all codes of its type, as one quantisation. Empty for any other."""
+    if not (source := _rounding_to_codes(c.layer)):
+        return ""
+    fake, dtype = Call(c.builder, source, c.tensors), c.word("destination_type", DTYPES)
+    least, most = dtypes.integer_range(dtype)
+    if not fake.is_constant(1, 2, 3, 4) or any(fake.array(at).size != 1 for at in range(1, 5)):
+        return ""
+    low, high, *codes = (float(fake.real(at)) for at in range(1, 5))
+    if (*codes, fake.take("levels", 0)) != (least, most, most - least + 1) or not -inf < low < high < inf:
+        return ""
+    step = (high - low) / (most - least)
+    zero = least - low / step
+    if abs(zero - round(zero)) > _WHOLE or not least <= round(zero) <= most:
+        return ""
+    c.skip(0)
+    return Quantisation.of(dtype, [step], [round(zero)]).quantize(c.builder, fake[0])
+
+
+def _rounding_to_codes(layer: Layer) -> Layer | None:
+    """The FakeQuantize whose result a Convert makes whole numbers of. That is how ONNX's QuantizeLinear is imported."""
+    if layer.type != "Convert" or DTYPES.get(layer.attributes.get("destination_type", "")) not in _CODES:
+        return None
+    return next(
+        (source for source, _ in layer.inputs if (source.type, len(source.inputs)) == ("FakeQuantize", 5)), None
+    )
+
+
+def _dequantised(c: Call, codes: Source, scale: Tensor, zero: Tensor | None) -> str:
+    """Of codes that a FakeQuantize has just made."""
+    dtype = codes.layer.outputs[0].value.dtype
+    if not _rounding_to_codes(codes.layer) or scale.shape or (zero and (zero.shape, zero.dtype) != ((), dtype)):
+        return ""
+    return c.op("DequantizeLinear", c.tensors[codes], *map(c.builder.constant, filter(None, (scale, zero))))
 
 
 def _fake_quantize(c: Call) -> Results:

@@ -44,7 +44,7 @@ class Skipper:
 
     def _skip(self, edge: Edge, other: Edge, side: int, readers: tuple[Step, Step]) -> Skipped | None:
         step = edge.step
-        if step.name in ("Relu", "Clip"):
+        if step.kind == "Curve" and step.name in ("Relu", "Clip"):
             return self._idle_clip(step, other, side)
         if step.kind == "Expand" and not step.literal and edge.direct and _broadcasts(readers[side], readers[1 - side]):
             return Skipped([only_on_one_side(step, side, Impact.LAYOUT, ", where the other broadcasts")])
