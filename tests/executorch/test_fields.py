@@ -40,7 +40,7 @@ PROGRAMS = {
         "*.overload": "ExecuTorch's own kernels have one each",
         "*.value": "non_blocking",
     },
-    "cond": MEMORY | {"*.buffer": "a result is overwritten", "*.sizes": "the runtime infers those of results"},
+    "cond": MEMORY | {"*.buffer": "a result is overwritten"},
 }
 
 

@@ -4,7 +4,9 @@ from itertools import product
 
 import numpy as np
 import pytest
+from onnx import parser
 
+import mdiff
 from mdiff.ops.runtime import CannotRun, session
 from tests.onnx.models import assert_translated, codes, floats, single
 
@@ -225,3 +227,11 @@ def test_every_form_that_onnx_runtime_runs_is_translated_rightly(op):
             wrong.append(f"{attrs} {shapes}: {' '.join(str(error).split())[:150]}")
     assert ran > 3
     assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize(("declared", "passes"), [("3,2", False), ("2,4", False), ("6", False), ("n,3", True)])
+def test_a_declared_shape_that_contradicts_the_computed_one_is_a_hazard(declared, passes):
+    graph = '<ir_version: 9, opset_import: ["" : 18]> g (float[2,3] x) => (float[{}] y) {{ y = Relu(x) }}'
+    result = mdiff.diff(*(parser.parse_model(graph.format(shape)) for shape in ("2,3", declared)))
+    assert result.passes("layout")
+    assert result.passes("hazard") == passes

@@ -38,6 +38,8 @@ def port_changes(judgement: Judgement) -> Iterator[Change]:
             yield from _shape(
                 field, (ports[x], ports[y]), (x, y), judgement.claims.of_pair[x].relation or Relation(sure=False)
             )
+            if role == "output":
+                yield from _declaration(field, (ports[x], ports[y]), (x, y))
         order = [y.attrs["port"] for _, y in paired]
         if a.graph.ordered and b.graph.ordered and order != sorted(order):
             there = [ports[x].name for x, y in sorted(paired, key=lambda pair: pair[1].attrs["port"])]
@@ -151,6 +153,24 @@ def _shape(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step], relat
         text = f"{ports[1].name} is limited to {ports[1].allowed} in B"
         hazard = Hazard(text, Risk.LIMITED_SIZE) if is_limited else None
         yield differing(f"{field}.sizes", ports[0].allowed or "any", ports[1].allowed or "any", Impact.NONE, hazard)
+
+
+def _declaration(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step]) -> Iterator[Change]:
+    """Runtimes give what the graph computes, but a caller may size its buffer by what the file declares."""
+    declared = [port.value.shape or () for port in ports]
+    for side, (port, step) in enumerate(zip(ports, steps)) if declared[0] != declared[1] else ():
+        if step.shape is not UNKNOWN_SHAPE and _contradicts(declared[side], step.shape):
+            text = f"output {port.name} is declared as {_dims(declared[side])} {WHERE[side]}"
+            hazard = Hazard(f"{text}, but its shape can be {_dims(step.shape)}", Risk.OUTPUT_SHAPE)
+            yield one_sided(f"{field}.declared", list(declared[side]), side, Impact.NONE, text)._replace(hazard=hazard)
+
+
+def _contradicts(declared: Sequence[Dim], shape: Shape) -> bool:
+    """Axes of size one do not count, since Core ML's networks declare an output without some of them."""
+    if len(declared) == len(shape):
+        return any(isinstance(size, int) and size != actual for size, actual in zip(declared, shape))
+    is_fixed = bool(declared) and all(isinstance(size, int) for size in declared)
+    return is_fixed and [size for size in declared if size != 1] != [size for size in shape if size != 1]
 
 
 def _covers(wide: Port, narrow: Port) -> bool:
