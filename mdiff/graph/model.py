@@ -62,6 +62,7 @@ class Port:
     ranges: Sequence[tuple[int, int]] = ()  # of a flexible shape, per axis; an upper bound of -1 is none
     choices: Sequence[Shape] = ()  # the only shapes that it takes, where the file lists them
     scaling: Scaling | None = None  # what the file does to the caller's values, where that was taken out of the graph
+    normalisation: Scaling | None = None  # what the file's metadata has a library do to an image's pixels beforehand
 
     @property
     def allowed(self) -> str:

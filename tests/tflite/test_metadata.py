@@ -81,3 +81,27 @@ def test_corrupt_metadata_costs_only_itself(tmp_path):
 def test_labels_that_are_not_utf_8_stay_distinct(tmp_path):
     a, b = (classifier(tmp_path, word, labels=word.encode("latin-1")) for word in ("pâte", "pète"))
     assert not mdiff.diff(a, b).passes("behavior")
+
+
+def normalising(folder, name, mean, std):
+    model, builder = Flatbuffer(), flatbuffers.Builder()
+    model.main.op("TANH", [model.main.input((1, 4, 4, 3))], [model.main.output((1, 4, 4, 3))])
+    steps = [{0: 1, 1: {0: np.float32(mean), 1: np.float32(std)}}] if mean else []
+    builder.Finish(written(builder, {3: [{2: [{3: {0: 0}, 4: steps}]}]}), file_identifier=b"M001")
+    model.table.metadata = [table("Metadata", name="TFLITE_METADATA", buffer=model.buffer(builder.Output()))]
+    return model.save(folder, name)
+
+
+@pytest.mark.parametrize(
+    ("mean", "std", "passes"),
+    [
+        ([127.5], [127.5], True),
+        ([127.5] * 3, [127.5] * 3, True),
+        ([0.5], [0.5], False),
+        ([127.5, 127.5, 104], [127.5], False),
+    ],
+)
+def test_a_declared_mean_and_std_are_held_against_the_normalization(tmp_path, mean, std, passes):
+    a, b = normalising(tmp_path, "a", [], []), normalising(tmp_path, "b", mean, std)
+    assert mdiff.diff(a, b).passes("unknown,hazard")
+    assert mdiff.diff(a, b, mean=0.5, std=0.5).passes("precision,hazard") == passes

@@ -58,7 +58,7 @@ def unwrap(pair: Pair, declared: Normalisation | None) -> None:
         # Only Core ML marks an image. Elsewhere it takes the user's word, and a B that does more than A.
         raw = [*map(_is_raw, pair.graphs, ports)]
         does_more = len(_signs(stages[1])) > len(_signs(stages[0])) or (raw[1] and not raw[0])
-        if ports[0].channels or ports[1].channels or does_more:
+        if ports[0].channels or ports[1].channels or does_more or ports[1].normalisation:
             _unwrap_one(pair, 0 if ports[0].channels else 1, ports, stages, declared)
             judged = True
     if declared and not judged:
@@ -104,7 +104,7 @@ def _unwrap_one(
     own = together(stages[1 - side])
     takes_pixels = _is_raw(pair.graphs[1 - side], plain) or np.abs(own.scale).max() < _SCALES_PIXELS
     wrapping, inside = _split(stages[side], stages[1 - side])
-    scaling = together(wrapping).then(together(inside).inverse())
+    scaling = (image.normalisation or UNSCALED).then(together(wrapping)).then(together(inside).inverse())
     pair.graphs[side] = _without(pair.graphs[side], image, wrapping, together(wrapping))
     if inside:
         pair.graphs[1 - side] = _without(pair.graphs[1 - side], plain, inside, own)

@@ -10,8 +10,12 @@ from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
+import numpy as np
+
 from mdiff.errors import MdiffError
-from mdiff.graph import Model
+from mdiff.graph import Model, Port
+from mdiff.graph.images import channel_count
+from mdiff.graph.model import Scaling
 from mdiff.readers.kit import flatbuffer, zips
 from mdiff.readers.kit.flatbuffer import Table
 from mdiff.readers.tflite.accessors import describe, text
@@ -73,6 +77,18 @@ def add_metadata(model: Model, entries: Mapping[str, bytes]) -> None:
         model.metadata[key] = f"{model.metadata[key]}; {value}" if key in model.metadata else value
         if not key.endswith("description"):
             model.obeyed.add(key)
+    for subgraph in described.get("subgraphs", [])[:1]:
+        for port, tensor in zip(model.main.inputs, subgraph["input"]):
+            port.normalisation = _normalisation(port, [step["options"] for step in tensor["steps"]])
+
+
+def _normalisation(port: Port, steps: list[Table | None]) -> Scaling | None:
+    """(pixels - mean) / std, which the libraries apply to an input of floats only."""
+    for step in filter(None, steps) if port.value.dtype == "float32" else ():
+        if step["type"] == "normalization" and {len(step["mean"]), len(step["std"])} <= {1, channel_count(port) or 1}:
+            mean, std = (np.reshape(step[key], (-1, 1, 1)) for key in ("mean", "std"))
+            return Scaling(1 / std, -mean / std) if np.isfinite([*mean, *std]).all() and std.all() else None
+    return None
 
 
 def _usage(described: Table, data: bytes, files: Mapping[str, str]) -> Iterator[tuple[str, str]]:
