@@ -48,5 +48,10 @@ def made(folder: Path, name: str, *styles: str) -> list[str]:
 def written(folder: Path, *files: str) -> list[str]:
     """The files, once they exist."""
     if missing := [file for file in files if not (folder / file).exists()]:
-        subprocess.run([sys.executable, "-m", "benchmarks.inputs", folder, *missing], cwd=ROOT, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks.inputs", folder, *missing],
+            cwd=ROOT,
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
     return list(files)
