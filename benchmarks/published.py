@@ -99,7 +99,6 @@ def save_programs(folder: Path) -> None:
 
 def save_delegated(folder: Path) -> None:
     """For XNNPACK, whose kernels take quantised weights with inputs that are quantised at run time."""
-    from executorch.backends.xnnpack.partition.config.xnnpack_config import ConfigPrecisionType
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
     from executorch.exir import to_edge_transform_and_lower
     from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerAxis, PerGroup, quantize_
@@ -112,8 +111,7 @@ def save_delegated(folder: Path) -> None:
             layer.weight.data = torch.tensor(weight)
         quantize_(model, Int8DynamicActivationIntxWeightConfig(weight_dtype=dtype, weight_granularity=granularity))
         program = torch.export.export(model, (torch.zeros(chains.ends(chain)[0]),))
-        partitioner = XnnpackPartitioner(config_precisions=ConfigPrecisionType.DYNAMIC_QUANT, per_op_mode=True)
-        lowered = to_edge_transform_and_lower(program, partitioner=[partitioner]).to_executorch()
+        lowered = to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()]).to_executorch()
         (folder / f"{chain}-{storage}.pte").write_bytes(lowered.buffer)
 
 

@@ -4,7 +4,7 @@ from mdiff.graph.builder import Builder, Untranslatable
 from mdiff.graph.lineage import Event, Lineage, Record
 from mdiff.graph.model import PORTABLE, Backend, Dim, Encoding, Graph, Model, Node, Op, Port, Source, Value
 from mdiff.graph.shapes import UNKNOWN_SHAPE, Shape, Unknown, size_of
-from mdiff.graph.tensor import UNBOUNDED, Absent, Array, Decoded, Inline, Packed, Rows, Stored, Tensor
+from mdiff.graph.tensor import UNBOUNDED, Absent, Array, Decoded, Inline, Packed, Stored, Tensor
 from mdiff.graph.vocabulary import UNSTATED
 
 __all__ = [
@@ -29,7 +29,6 @@ __all__ = [
     "Packed",
     "Port",
     "Record",
-    "Rows",
     "Shape",
     "Source",
     "Stored",

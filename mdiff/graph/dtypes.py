@@ -82,10 +82,11 @@ def widened(values: NDArray[Any]) -> NDArray[Any]:
 
 def held(values: NDArray[Any], dtype: str) -> NDArray[Any]:
     """Cast to this type's holder. Single precision becomes half on the bits, which is several times quicker."""
-    if dtype != "float16" or values.dtype != np.float32 or values.size < _FEWEST_ON_BITS:
-        return widened(values).astype(holder(dtype), copy=False) if values.dtype != dtype else values
-    sizes = abs(values)
-    if not sizes.max() <= FLOATS["float16"][2]:
+    if dtype != "float16":
+        return widened(values).astype(holder(dtype), copy=False)
+    if values.dtype != np.float32 or values.size < _FEWEST_ON_BITS:
+        return values.astype(np.float16, copy=False)
+    if not (sizes := abs(values)).max() <= FLOATS["float16"][2]:
         return values.astype(np.float16)
     # In a sum with 2^13 times its power of two, a number keeps just the digits that half precision has.
     large = np.maximum(sizes.view(np.int32) & 0x7F800000, 127 - 14 << 23).view(np.float32) * np.float32(2**13)

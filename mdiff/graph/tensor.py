@@ -22,7 +22,6 @@ READ = 100  # the cost of reading a run of bytes from a file, if that of copying
 
 _SMALLEST_MAPPED = 1 << 16  # bytes; fewer are quicker to read
 _LARGEST_MAPPED = 3 << 24  # bytes that may stay mapped while parts of them are read; a slab of floats has fewer
-_DECODED_WITH_A_ROW = 1 << 13  # values that take as long to decode as it takes to find one row
 _NAMES = {np.dtype(name): name for name in dtypes.NATIVE}  # `dtype.name` is slow
 
 
@@ -227,37 +226,6 @@ class Decoded(Tensor):
 
     def error_bound(self) -> Array | None:
         return np.broadcast_to(self._error_bound(), self.shape) if self._error_bound else None
-
-
-class Rows(Decoded):
-    """An encoding that gives any span of the first axis between multiples of `grain`, or without one only the whole."""
-
-    __slots__ = ("_grain", "_rows")
-
-    def __init__(
-        self, dtype: str, shape: Shape, rows: Callable[[slice], Array], grain: int | None, **facts: Any
-    ) -> None:
-        super().__init__(dtype, shape, partial(rows, slice(0, prod(shape[:1]))), **facts)
-        self._rows, self._grain = rows, grain or prod(shape[:1])
-
-    def take(self, positions: Array) -> Array:
-        if self.size <= _DECODED_WITH_A_ROW * (len(positions) + 1) or self._grain >= self.shape[0]:
-            return super().take(positions)
-        runs, within = np.divmod(positions, self._grain * prod(self.shape[1:]))
-        found = np.empty(len(positions), dtypes.holder(self.dtype))
-        for run in set(runs.tolist()):
-            span = slice(run * self._grain, min((run + 1) * self._grain, self.shape[0]))
-            found[runs == run] = self._rows(span).take(within[runs == run])
-        return found
-
-    def cutter(self, axis: int) -> Cutter | None:
-        def cut(span: slice) -> Tensor:
-            def rows(inner: slice) -> Array:
-                return self._rows(slice(span.start + inner.start, span.start + inner.stop))
-
-            return Rows(self.dtype, narrowed(self.shape, 0, span), rows, self._grain, storage=self.storage)
-
-        return Cutter(1, cut, self._grain) if axis == 0 and self._grain < self.shape[0] else None
 
 
 class Absent(Tensor):

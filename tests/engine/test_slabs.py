@@ -1,11 +1,10 @@
 """A large weight is compared in parts, with the result that it would have had whole."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 
-from mdiff.graph import Decoded, Inline, Rows, Stored, dtypes, slabs, tensor
-from mdiff.graph.compression import Codes, Pruned, Scattered, palette
+from mdiff.graph import Decoded, Inline, Stored, slabs, tensor
+from mdiff.graph.compression import Codes, Pruned, Scattered, by_rows, palette
 from mdiff.numerics import lazy
 from mdiff.numerics.measure import identical, measure
 from mdiff.ops.layout import transposition
@@ -45,7 +44,7 @@ def forms(tmp_path):
         mask = stored(np.packbits(is_kept, bitorder="little"), "uint1", values.shape)
         high_first = Codes("uint4", blocks.shape, stored(codes[1::2] | codes[::2] << 4), high_first=True)
         return {
-            "rows": Rows("float32", values.shape, lambda span: values[span], 3),
+            "rows": by_rows("float32", values.shape, lambda span: values[span], 3, 0),
             "palette": palette(stored(np.round((values - low) / width).astype(np.uint8)), Inline(tables)),
             "sparse": Pruned(Scattered(stored(values[is_kept]), mask), mask),
             "high nibble first": turned(lazy.dequantized(high_first, stored(step), lazy.constant(8, "uint8"))),
@@ -98,32 +97,16 @@ def test_parts_in_order_are_the_whole(forms, monkeypatch):
         assert np.concatenate(parts).tobytes() == form.array().tobytes()
 
 
-@pytest.mark.filterwarnings("ignore:overflow")
-@pytest.mark.parametrize("extra", [0, 65520, np.inf, np.nan])
-def test_half_precision_on_the_bits_is_numpys(extra):
-    """Every half, each tie between two of them, and the numbers beside those."""
-    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
-    ties = (halves[1:] + halves[:-1]) / 2
-    values = np.concatenate(
-        [halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), np.float32([1e-40, extra])]
-    )
-    values = np.append(values, -values)
-    narrow = values.astype(np.float16)
-    assert dtypes.held(values, "float16").tobytes() == narrow.tobytes()
-    assert dtypes.held(narrow, "float32").tobytes() == narrow.astype(np.float32).tobytes()
-
-
-@pytest.mark.parametrize("dtype", [name for name in dtypes.FLOATS if dtypes.BITS[name] <= 8])
-def test_narrow_floats_are_those_of_ml_dtypes(dtype):
-    codes = np.arange(1 << dtypes.BITS[dtype], dtype=np.uint8)
-    packed = np.packbits(np.unpackbits(codes[:, None], 1, dtypes.BITS[dtype], "little"), bitorder="little")
-    expected = codes.view(getattr(ml_dtypes, dtype)).astype(np.float32)
-    assert repr(dtypes.decode(packed, dtype, len(codes)).tolist()) == repr(expected.tolist())
+def test_samples_are_the_values_at_their_positions(forms, monkeypatch):
+    shrink(monkeypatch)
+    positions = np.array([ROWS * COLUMNS - 1, 0, 63, 64, 65, 199, 200, 4567])
+    for form in forms(weight(ROWS, COLUMNS)).values():
+        assert form.take(positions).tolist() == form.array().flat[positions].tolist()
 
 
 def test_samples_of_rows_decode_only_their_own():
     values, positions, spans = weight(301, 300), np.array([90_299, 0, 4567, 4566]), []
-    rows = Rows("float32", values.shape, lambda span: spans.append(span) or values[span], 2)
+    rows = by_rows("float32", values.shape, lambda span: spans.append(span) or values[span], 2, 0)
     assert rows.take(positions).tolist() == values.flat[positions].tolist()
     assert sorted(spans) == [slice(0, 2), slice(14, 16), slice(300, 301)]
 

@@ -3,6 +3,7 @@
 from mdiff.graph.compression.blocks import Blockwise, Compressed, error_bound_of, reshaped
 from mdiff.graph.compression.codes import Codes
 from mdiff.graph.compression.palettes import Palette, palette, scaled
+from mdiff.graph.compression.rows import by_rows
 from mdiff.graph.compression.sparse import Kept, Pruned, Scattered
 from mdiff.graph.compression.tables import NF4, coded
 
@@ -15,6 +16,7 @@ __all__ = [
     "Palette",
     "Pruned",
     "Scattered",
+    "by_rows",
     "coded",
     "error_bound_of",
     "palette",

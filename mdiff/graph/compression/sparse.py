@@ -52,9 +52,14 @@ class Scattered(Compressed):
         return dense.reshape(self.shape)
 
     def _kept_before(self, positions: Array) -> Array:
+        """Counts the mask's bits a word at a time."""
         before, start = np.zeros(len(positions), np.intp), 0
         for part in slabs.in_order(self._mask):
-            before += np.searchsorted(np.flatnonzero(_is_set(part)), positions - start)
+            packed = np.packbits(_is_set(part), bitorder="little")
+            words = np.pad(packed, (0, 16 - packed.size % 8)).view("<u8")
+            word, bit = np.divmod((positions - start).clip(0, part.size), 64)
+            before += np.bitwise_count(words).cumsum(dtype=np.intp)[word]
+            before -= np.bitwise_count(words[word] >> bit.astype(np.uint64))
             start += part.size
         return before
 

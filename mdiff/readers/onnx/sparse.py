@@ -5,7 +5,8 @@ from math import prod
 
 import numpy as np
 
-from mdiff.graph import Absent, Array, Rows, Shape, Tensor, dtypes, slabs
+from mdiff.graph import Absent, Array, Shape, Tensor, dtypes, slabs
+from mdiff.graph.compression import by_rows
 from mdiff.graph.shapes import narrowed
 
 _MISFIT = "its sparse indices do not fit its shape"
@@ -36,4 +37,4 @@ def expanded(values: Tensor, indices: Tensor, shape: Shape) -> Tensor:
         dense.reshape(-1)[flat(at[listed]) - span.start * row] = values.array().reshape(-1)[listed]
         return dense
 
-    return Rows(values.dtype, shape, rows, 1 if ascend else None, nbytes=values.nbytes + indices.nbytes)
+    return by_rows(values.dtype, shape, rows, 1 if ascend else None, nbytes=values.nbytes + indices.nbytes)

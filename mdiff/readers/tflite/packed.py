@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Array, Decoded, Rows, Shape, Stored, Tensor, dtypes
+from mdiff.graph import Array, Decoded, Shape, Stored, Tensor, dtypes
+from mdiff.graph.compression import by_rows
 from mdiff.graph.shapes import narrowed
 from mdiff.readers.kit.files import MAX_EXPANDED_ELEMENTS, check_shape
 from mdiff.readers.tflite.accessors import enum_names, litert, member, numbers, text
@@ -71,7 +72,7 @@ def sparse(values: Stored, shape: Shape, table: Any) -> Tensor:
         dense.reshape(-1)[places] = values.array()[entries.start : entries.stop]
         return dense
 
-    return Rows(values.dtype, shape, _checked(values, rows), grain if is_by_rows else None, nbytes=values.nbytes)
+    return by_rows(values.dtype, shape, _checked(values, rows), grain if is_by_rows else None, nbytes=values.nbytes)
 
 
 def _level(table: Any) -> _Level:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Array, Decoded, Inline, Rows, Shape, Tensor, dtypes
-from mdiff.graph.compression import Blockwise, palette, reshaped
+from mdiff.graph import Array, Decoded, Inline, Shape, Tensor, dtypes
+from mdiff.graph.compression import Blockwise, by_rows, palette, reshaped
 from mdiff.readers.kit import files, protobuf
 
 _DTYPES = {"floatValue": "float32", "float16Value": "float16", "rawValue": "uint8", "int8RawValue": "int8"}
@@ -66,7 +66,7 @@ def _codes(packed: Tensor, width: int, shape: Shape) -> Tensor:
         return dtypes.unpack(backwards, width, backwards.size * 8 // width)[::-1][: (span.stop - span.start) * row]
 
     grain = 8 // gcd(8, row * width)  # so many rows fill whole bytes
-    return Rows("uint8", shape, rows, grain, storage=packed.dtype.replace("8", str(width)), nbytes=packed.size)
+    return by_rows("uint8", shape, rows, grain, storage=packed.dtype.replace("8", str(width)), nbytes=packed.size)
 
 
 def _per_channel(values: Any, shape: Shape, channel_axis: int) -> Tensor:
