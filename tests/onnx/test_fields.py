@@ -128,7 +128,7 @@ def test_an_input_with_a_default_differs_from_a_constant(tmp_path):
     inputs, constants = {"x": floats(3)}, {"gain": floats(3)}
     a, b = (model_of([node("Mul", ["x", "gain"], ["y"])], inputs | more, constants) for more in (constants, {}))
     result = compared(tmp_path, a, b)
-    assert [(change.a, change.b, change.hazard) for change in result.interface] == [("gain", None, "")]
+    assert [(change.a, change.b, change.hazard) for change in result.interface] == [("gain", None, None)]
     assert result.passes("layout")
 
 
