@@ -57,6 +57,12 @@ def test_a_zero_point_that_is_off_by_one():
     assert_quiet(diff(quantised(codes), quantised(codes + 1, zero=1)))
 
 
+def test_the_same_codes_under_scales_that_went_through_half_precision():
+    codes, half = np.rint(W / STEP), STEP.astype(np.float16).astype(np.float32)
+    assert diff(quantised(codes), quantised(codes, half)).impact == Impact.PRECISION
+    assert diff(quantised(codes), quantised(codes, (half * 1.01).astype("e").astype("f"))).impact == Impact.BEHAVIOR
+
+
 @pytest.mark.parametrize("undone", [True, False])
 def test_a_scale_per_channel_that_moved_before_rounding(undone):
     factors = np.exp(weight(64, seed=3) / 2)

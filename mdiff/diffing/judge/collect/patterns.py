@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdiff.graph import Array, Tensor, slabs
+from mdiff.graph.blocks import unspread
 from mdiff.graph.dtypes import BITS, FLOATS
 from mdiff.graph.pointwise import Mapped
 from mdiff.numerics import lazy
@@ -94,19 +95,21 @@ def _parts(tensor: Tensor) -> Parts | None:
 
 
 def same_zero_points(a: Parts, b: Parts) -> bool:
-    ours, theirs = (np.unique(parts.zero.array()) for parts in (a, b))
-    if a.zero.shape != b.zero.shape:  # the values show any difference that is left
-        return ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-2)
-    return not measure(a.zero, b.zero, 0).beyond
+    ours, theirs = (unspread(parts.zero)[0] for parts in (a, b))
+    if a.zero.shape == b.zero.shape:
+        is_blocked_alike = ours.shape == theirs.shape
+        return not (measure(ours, theirs, 0) if is_blocked_alike else measure(a.zero, b.zero, 0)).beyond
+    x, y = np.unique(ours.array()), np.unique(theirs.array())  # the values show any difference that is left
+    return x.shape == y.shape and np.allclose(x, y, 1e-2)
 
 
 def as_exact(tensor: Tensor, parts: Parts) -> Tensor:
     """The same values, with only the rounding of their scale and zero point to explain a difference."""
-    relative = max(FLOATS.get(part.storage, (0,))[0] for part in (parts.scale, parts.zero))
-    reach = (
-        float(abs(parts.scale.array()).max()) * relative * 2 ** BITS[parts.codes.dtype] * (parts.zero.dtype in FLOATS)
-    )
-    return Mapped(tensor, storage=parts.scale.storage, error_bound=lambda part: abs(part.array()) * relative + reach)
+    scale = narrowest(unspread(parts.scale)[0])
+    relative, reach = max(FLOATS.get(part.storage, (0,))[0] for part in (scale, parts.zero)), 0.0
+    if parts.zero.dtype in FLOATS:
+        reach = float(abs(scale.array()).max()) * relative * 2 ** BITS[parts.codes.dtype]
+    return Mapped(tensor, storage=scale.storage, error_bound=lambda part: abs(part.array()) * relative + reach)
 
 
 def relative_error_bound(tensor: Tensor) -> float:
