@@ -1,6 +1,6 @@
 """Download pretrained models, and convert them as their users do. docs/contributing.md says what this needs.
 
-python benchmarks/published.py FOLDER [kokoro] [bert] [smol] [pytorch] [executorch]
+python benchmarks/published.py FOLDER [kokoro] [bert] [smol] [minilm] [samples] [pytorch] [executorch]
 """
 
 import shutil
@@ -8,7 +8,10 @@ import sys
 import tempfile
 from itertools import product
 from pathlib import Path
+from pydoc_data.topics import topics
+from types import SimpleNamespace
 
+import numpy as np
 import onnx
 import torch
 from huggingface_hub import hf_hub_download
@@ -16,6 +19,7 @@ from inputs import chains, compression
 
 BERT = "google-bert/bert-base-uncased"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+MINILM = "Xenova/all-MiniLM-L6-v2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENS = 128
 CHAINS = ("small_layers", "layers")
@@ -88,6 +92,44 @@ def save_smol(folder: Path) -> None:
     onnx.save(half, folder / "smol-q4f16.onnx")
 
 
+def save_minilm(folder: Path) -> None:
+    """With its static QDQ form, samples of 8 sentences from Python's manual, and the QDQ form's tensors as a dump."""
+    from onnxruntime.quantization import qdq_loss_debug, quantize_static
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
+    tokenizer.enable_truncation(32)
+    tokenizer.enable_padding(length=32)
+    encoded = tokenizer.encode_batch([line for text in topics.values() for line in text.split(". ") if len(line) > 40])
+    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    samples = [
+        {name: np.array([getattr(each, field) for each in encoded[at : at + 8]]) for name, field in fields.items()}
+        for at in range(0, 160, 8)
+    ]
+    base, quantised = folder / "minilm.onnx", folder / "minilm-qdq.onnx"
+    shutil.copyfile(hf_hub_download(MINILM, "onnx/model.onnx"), base)
+    quantize_static(base, quantised, SimpleNamespace(get_next=iter([*samples[16:], None]).__next__))
+    (folder / "minilm-samples").mkdir(exist_ok=True)
+    for number, sample in enumerate(samples[:16]):
+        np.savez(folder / f"minilm-samples/{number:02}.npz", **sample)
+    np.savez(folder / "minilm.npz", **samples[0])
+    with tempfile.TemporaryDirectory() as scratch:
+        qdq_loss_debug.modify_model_output_intermediate_tensors(quantised, exposed := f"{scratch}/exposed.onnx")
+        dump = qdq_loss_debug.collect_activations(exposed, samples[:1])
+    np.savez(folder / "minilm-dump.npz", **{name: values for name, [values] in dump.items()})
+
+
+def save_samples(folder: Path) -> None:
+    """At the sizes that mdiff chooses by itself. Kokoro's style has the spread of a voice, which sets the duration."""
+    random = np.random.default_rng(0)
+    style, speed = random.normal(0, 0.15, (1, 256)).astype(np.float32), np.ones(1, np.float32)
+    np.savez(folder / "kokoro.npz", input_ids=random.integers(1, 178, (1, 23)), style=style, speed=speed)
+    names = (f"past_key_values.{layer}.{part}" for layer in range(30) for part in ("key", "value"))
+    cache = {name: random.standard_normal((2, 3, 17, 64), np.float32) for name in names}
+    ids, mask, positions = random.integers(0, 49152, (2, 23)), np.ones((2, 40), int), np.tile(np.arange(17, 40), (2, 1))
+    np.savez(folder / "smol.npz", input_ids=ids, attention_mask=mask, position_ids=positions, **cache)
+
+
 def save_programs(folder: Path) -> None:
     import torch.ao.quantization.fx._decomposed  # it registers the ops
 
@@ -119,6 +161,8 @@ MAKERS = {
     "kokoro": save_kokoro,
     "bert": save_bert,
     "smol": save_smol,
+    "minilm": save_minilm,
+    "samples": save_samples,
     "pytorch": save_programs,
     "executorch": save_delegated,
 }

@@ -15,6 +15,7 @@ import browser
 import compressed
 import growth
 import pretrained
+import running
 import storage
 import targets
 from table import MISSED
@@ -26,6 +27,7 @@ TABLES = {
     "browser": browser.table,
     "growth": growth.table,
     "published": pretrained.table,
+    "running": running.table,
 }
 
 

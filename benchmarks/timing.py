@@ -1,17 +1,22 @@
-"""The time and peak memory of whole processes. Needs Linux or macOS."""
+"""The time and peak memory of whole processes. Needs Linux or macOS; only Linux counts children that outlive them."""
 
+import ctypes
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from resource import struct_rusage
 from statistics import median
 from typing import NamedTuple
 
 ROUNDS = 7
 PATIENCE = 25  # seconds, after which no further round is begun
 MEGABYTE = 1 << (20 if sys.platform == "darwin" else 10)  # in the unit of `ru_maxrss`
+SET_CHILD_SUBREAPER = 36  # Linux's option of `prctl`, by which orphans become this process's children
 
 Command = list[str]  # the arguments of a Python interpreter
 
@@ -42,6 +47,8 @@ def _summed_up(runs: tuple[Figures, ...]) -> Figures:
 
 
 def once(folder: Path, command: Command) -> Figures:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
         process = subprocess.Popen([sys.executable, *command], cwd=folder, stdout=output, stderr=subprocess.PIPE)
@@ -52,4 +59,13 @@ def once(folder: Path, command: Command) -> Figures:
             sys.exit(f"{' '.join(command)}: {complaint.decode()}")
         output.seek(0)
         line = output.readline(200).decode(errors="replace").strip()
-        return Figures(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / MEGABYTE, line)
+        usages = [usage, *_orphans()]
+        cpu_seconds = sum(each.ru_utime + each.ru_stime for each in usages)
+        return Figures(seconds, cpu_seconds, sum(each.ru_maxrss for each in usages) / MEGABYTE, line)
+
+
+def _orphans() -> Iterator[struct_rusage]:
+    """The child in which `--run` has the runtimes work ends just after mdiff, which does not wait for it."""
+    with suppress(ChildProcessError):
+        while True:
+            yield os.wait4(-1, 0)[2]

@@ -57,10 +57,11 @@ def run_graph(graph: Graph, feeds: Mapping[str, Array], outputs: Sequence[str] |
         raise _refusal(error) from None
 
 
-def session(model: bytes | str, *, arena: bool = False) -> Any:
+def session(model: bytes | str, *, arena: bool = False, folder: str = "") -> Any:
     """A quiet CPU session for a serialised model or a path, with the graph left as it is. Raises `CannotRun`.
 
-    With an `arena` it is quicker, and holds on to the most memory that it has needed.
+    With an `arena` it is quicker, and holds on to the most memory that it has needed. `folder` has the external data
+    of a serialised model.
     """
     import onnxruntime
 
@@ -70,6 +71,8 @@ def session(model: bytes | str, *, arena: bool = False) -> Any:
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = 1
     options.enable_cpu_mem_arena = arena
+    if folder:
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     try:
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:

@@ -18,6 +18,7 @@ from mdiff.numerics.rounding import Rounded
 from mdiff.ops.runtime import CannotRun, session
 from mdiff.ops.sessions import run_session
 from mdiff.ops.worker import Worker, borrowed, time_limit
+from mdiff.running import segments
 
 _SURE_TO_END = 100  # times as long may a model without loops take: a small one can have much to compute
 
@@ -39,7 +40,7 @@ class Runtimes:
     def open(self, model: Model, program: Program) -> None:
         """If that fails, it will again when the model is run, and is reported then."""
         if runtime := self._of(model, program):
-            self._thread.submit(self._call, runtime, model, time_limit(model.size, {}), None)
+            self._thread.submit(self._call, runtime, model, time_limit(model.size, {}) * _SURE_TO_END, None)
 
     def start(self, model: Model, program: Program, feeds: Mapping[str, Array]) -> Future[dict[str, Array]] | None:
         runtime = self._of(model, program)
@@ -51,7 +52,8 @@ class Runtimes:
         if not (runtime and model.runnable) or program.draws or runtime.skips in program.storages:
             return None
         self.used = True
-        return runtime
+        is_large = model.format == "onnx" and len(program.graph.nodes) > 2 * segments.NODES
+        return runtime._replace(open=segments.Segments) if is_large else runtime
 
     def _run(self, runtime: Runtime, model: Model, program: Program, feeds: Mapping[str, Array]) -> dict[str, Array]:
         graph = program.graph
