@@ -84,18 +84,34 @@ def held(values: NDArray[Any], dtype: str) -> NDArray[Any]:
     """Cast to this type's holder. Single precision becomes half on the bits, which is several times quicker."""
     if dtype != "float16":
         return widened(values).astype(holder(dtype), copy=False)
-    if values.dtype != np.float32 or values.size < _FEWEST_ON_BITS:
+    if (sizes := _sizes_in_half(values)) is None:
         return values.astype(np.float16, copy=False)
-    if not (sizes := abs(values)).max() <= FLOATS["float16"][2]:
-        return values.astype(np.float16)
-    # In a sum with 2^13 times its power of two, a number keeps just the digits that half precision has.
-    large = np.maximum(sizes.view(np.int32) & 0x7F800000, 127 - 14 << 23).view(np.float32) * np.float32(2**13)
-    sizes += large
-    sizes -= large
     sizes /= _HALF_TO_SINGLE
     bits = sizes.view(np.int32) >> 13
     bits |= values.view(np.int32) >> 16 & 0x8000
     return bits.astype(np.uint16).view(np.float16)
+
+
+def in_half(values: NDArray[Any]) -> NDArray[Any]:
+    """Rounded to half precision, and held in single."""
+    if (sizes := _sizes_in_half(values)) is None:
+        return values.astype(np.float16).astype(np.float32)
+    bits = sizes.view(np.int32)
+    bits |= values.view(np.int32) & -0x80000000
+    return sizes
+
+
+def _sizes_in_half(values: NDArray[Any]) -> NDArray[Any] | None:
+    """Adding a number whose last bit is a step of half precision rounds as a cast does. None where a cast is needed."""
+    largest = FLOATS["float16"][2]
+    if values.dtype != np.float32 or values.size < _FEWEST_ON_BITS or not (sizes := abs(values)).max() <= largest:
+        return None
+    powers = (sizes.view(np.int32) & 0x7F800000).view(np.float32)
+    np.clip(powers, 2.0**-14, largest, out=powers)  # below that, the steps are even
+    powers *= 2.0**13
+    sizes += powers
+    sizes -= powers
+    return sizes
 
 
 def decode(data: Any, dtype: str, count: int) -> NDArray[Any]:

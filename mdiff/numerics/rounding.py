@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mdiff.graph import Array, Tensor, dtypes
-from mdiff.numerics.error_model import HALF_MAX, error_bound_of, rounding
+from mdiff.numerics.error_model import error_bound_of, finite, rounding
 from mdiff.numerics.program import NARROW, Instruction
 from mdiff.numerics.quantised import code_range
 from mdiff.ops.call import Half
@@ -61,8 +61,8 @@ class Rounded(Exact):
     def store(self, values: Array, dtype: str) -> Array:
         if dtype not in NARROW:
             return values
-        if dtype == "float16" and values.dtype == np.float32:
-            return _in_half(values)
+        if dtype == "float16":
+            return dtypes.in_half(values)
         import ml_dtypes
 
         return values.astype(getattr(ml_dtypes, dtype, dtype)).astype(np.float32)
@@ -94,7 +94,7 @@ class Perturbed(Exact):
             return values
         if tensor.storage in ("float32", "float64") and tensor.error_bound() is None:
             return values  # that is within the noise of what is computed from it
-        return self._move(values, np.minimum(error_bound_of(tensor), abs(values[np.isfinite(values)]).max(initial=0)))
+        return self._move(values, np.minimum(error_bound_of(tensor), finite(abs(values)).max(initial=0)))
 
     def settings(self, attrs: Mapping[str, Any]) -> Mapping[str, Any]:
         moved = {
@@ -135,21 +135,8 @@ class Perturbed(Exact):
 
     def _bits(self, like: Array) -> Array:
         bits = np.unpackbits(np.frombuffer(self._random.bytes(like.size // 8 + 1), np.uint8), count=like.size)
-        return bits.view(np.int8).reshape(like.shape)
-
-
-def _in_half(values: Array) -> Array:
-    """Adding a number whose last bit is a step of half precision rounds as a cast does, in a fifth of the time."""
-    if values.size < 2048 or not (sizes := abs(values)).max() <= HALF_MAX:
-        return values.astype(np.float16).astype(np.float32)
-    powers = (sizes.view(np.int32) & 0x7F800000).view(np.float32)
-    np.clip(powers, 2.0**-14, HALF_MAX, out=powers)  # below that, the steps are even
-    powers *= 2.0**13
-    sizes += powers
-    sizes -= powers
-    bits = sizes.view(np.int32)
-    bits |= values.view(np.int32) & -0x80000000
-    return sizes
+        is_transposed = like.flags.fnc  # as many weights are; to mix two orders in memory is several times slower
+        return bits.view(np.int8).reshape(like.shape, order="F" if is_transposed else "C")
 
 
 def unclipped(codes: Array, dtype: str, zero: Array | None) -> Array:

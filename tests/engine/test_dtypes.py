@@ -19,6 +19,7 @@ def test_half_precision_on_the_bits_is_numpys(extra):
     values = np.append(values, -values)
     narrow = values.astype(np.float16)
     assert dtypes.held(values, "float16").tobytes() == narrow.tobytes()
+    assert dtypes.in_half(values).tobytes() == narrow.astype(np.float32).tobytes()
     assert dtypes.held(narrow, "float32").tobytes() == narrow.astype(np.float32).tobytes()
 
 

@@ -1,6 +1,6 @@
 """Compressed weights. Each form can be sampled and cut into parts without being decoded whole, and may hold another."""
 
-from mdiff.graph.compression.blocks import Blockwise, Compressed, error_bound_of, reshaped
+from mdiff.graph.compression.blocks import Blockwise, Compressed, reshaped, stored_error
 from mdiff.graph.compression.codes import Codes
 from mdiff.graph.compression.palettes import Palette, palette, scaled
 from mdiff.graph.compression.rows import by_rows
@@ -18,8 +18,8 @@ __all__ = [
     "Scattered",
     "by_rows",
     "coded",
-    "error_bound_of",
     "palette",
     "reshaped",
     "scaled",
+    "stored_error",
 ]

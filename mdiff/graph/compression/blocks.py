@@ -67,7 +67,7 @@ class Blockwise(Compressed):
     def error_bound(self) -> Array:
         scale, _, bias = self._factors
         step = np.abs(dtypes.widened(scale.array()), dtype=np.float32)
-        own = error_bound_of(self._data) if self._data.dtype in dtypes.FLOATS else self._data.error_bound()
+        own = stored_error(self._data) if self._data.dtype in dtypes.FLOATS else self._data.error_bound()
         if own is not None:
             return in_blocks(np.multiply, own, step)
         largest = step * 256 + np.abs(bias.array()) if bias else 0  # the sum is rounded too
@@ -116,7 +116,7 @@ def _spread(per_block: Array, shape: Shape) -> Array:
 
 
 @quietly
-def error_bound_of(tensor: Tensor) -> Array:
+def stored_error(tensor: Tensor) -> Array:
     """The error that a tensor's own storage explains."""
     if (error_bound := tensor.error_bound()) is not None:
         return error_bound

@@ -9,10 +9,10 @@ from mdiff.graph.compression.blocks import (
     Blockwise,
     Compressed,
     blocks_at,
-    error_bound_of,
     in_blocks,
     quietly,
     reshaped,
+    stored_error,
 )
 from mdiff.graph.derived import Moved
 from mdiff.graph.tensor import Cutter
@@ -36,7 +36,7 @@ class Palette(Compressed):
         return self._look_up(self.tables.array())
 
     def error_bound(self) -> Array:
-        return self._look_up(error_bound_of(self.tables))
+        return self._look_up(stored_error(self.tables))
 
     def take(self, positions: Array) -> Array:
         *blocks, entries, vector = self.tables.shape
@@ -72,7 +72,7 @@ def palette(indices: Tensor, tables: Tensor, vector_axis: int = 0) -> Palette:
 
     def error_bound() -> Array:
         once = slabs.cached(tables)
-        return np.asarray(reach(once.array()) + error_bound_of(once))
+        return np.asarray(reach(once.array()) + stored_error(once))
 
     cells = Decoded(tables.dtype, tables.shape, tables.array, nbytes=tables.nbytes, error_bound=error_bound)
     return Palette(indices, cells, vector_axis)

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from mdiff.graph import UNBOUNDED, Array, Decoded, Tensor, dtypes, slabs
-from mdiff.graph.compression.blocks import Compressed, error_bound_of, quietly
+from mdiff.graph.compression.blocks import Compressed, quietly, stored_error
 from mdiff.graph.derived import Cached
 from mdiff.graph.tensor import Cutter
 
@@ -84,7 +84,7 @@ class Pruned(Compressed):
     @quietly
     def error_bound(self) -> Array:
         is_kept = _is_set(self._mask)
-        return np.asarray(_masked(error_bound_of(self._dense), is_kept) + self._smallest.array() * ~is_kept)
+        return np.asarray(_masked(stored_error(self._dense), is_kept) + self._smallest.array() * ~is_kept)
 
     def cutter(self, axis: int) -> Cutter:
         dense, mask = self._along(self._dense, axis), self._along(self._mask, axis)
@@ -100,7 +100,7 @@ class Kept(Decoded):
         def pick(values: Array) -> Array:
             return np.resize(values[_is_set(mask)], count)
 
-        decode, error_bound = lambda: pick(dense.array()), lambda: pick(error_bound_of(dense))
+        decode, error_bound = lambda: pick(dense.array()), lambda: pick(stored_error(dense))
         super().__init__(
             dense.dtype, (count,), decode, storage=dense.storage, nbytes=dense.nbytes, error_bound=error_bound
         )
@@ -114,7 +114,7 @@ def _smallest_kept(dense: Tensor, mask: Tensor) -> Array:
     for _, (values, *masks) in (
         slabs.chunks(dense.listed) if isinstance(dense, Scattered) else slabs.chunks(dense, mask)
     ):
-        errors = error_bound_of(values)
+        errors = stored_error(values)
         sizes = np.abs(dtypes.widened(values.array()), dtype=np.float32) + errors * (errors < UNBOUNDED)
         if (kept := sizes.take(np.flatnonzero(_is_set(*masks))) if masks else sizes).size:
             least.append(kept.min())

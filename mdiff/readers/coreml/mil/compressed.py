@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from mdiff.graph import UNKNOWN_SHAPE, Absent, Packed, Shape, Stored, Tensor, Untranslatable, dtypes
-from mdiff.graph.compression import Kept, Pruned, Scattered, error_bound_of, palette, reshaped, scaled
+from mdiff.graph.compression import Kept, Pruned, Scattered, palette, reshaped, scaled, stored_error
 from mdiff.graph.derived import Moved
 from mdiff.graph.pointwise import Mapped
 from mdiff.readers.coreml.call import Call
@@ -144,7 +144,7 @@ def _sparse_palette(c: Call, indices_mask: Tensor, indices_nonzero_data: Tensor,
 
 def _cast(c: Call, source_val: Tensor) -> list[Tensor]:
     dtype = c.choice("output_dtype", DTYPES)
-    return [Mapped(source_val, lambda values: dtypes.held(values, dtype), dtype=dtype, error_bound=error_bound_of)]
+    return [Mapped(source_val, lambda values: dtypes.held(values, dtype), dtype=dtype, error_bound=stored_error)]
 
 
 _DECODERS: dict[str, Callable[..., list[Tensor]]] = {
