@@ -1,14 +1,16 @@
 """What each op of the vocabulary takes and gives. A file may say anything, and the diff relies on these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from mdiff.graph.dtypes import BY_CODE
 from mdiff.graph.model import Graph, Op
+from mdiff.graph.shapes import UNKNOWN_SHAPE
 from mdiff.graph.tensor import Tensor
 from mdiff.graph.vocabulary import UNSTATED
+from mdiff.ops.call import Typed
 from mdiff.ops.table import is_opaque
 
 MANY = 2**31 - 1
@@ -53,6 +55,12 @@ OUTPUTS = _by_name(
     (3, "BatchNormalization DynamicQuantizeLinear LSTM LayerNormalization"),
     (4, "Attention Unique"),
     (MANY, "Elementwise If Loop Scan SequenceMap Split"),
+)
+# The only rank of an input, by its position. At another, ONNX Runtime may end the process.
+RANKS: dict[str, dict[int, int]] = _by_name(
+    (dict(enumerate((3, 3, 3, 2, 1, 3, 3, 2))), "GRU LSTM RNN"),
+    ({4: 4, 5: 4}, "Attention"),
+    ({2: 1, 3: 1}, "Resize"),
 )
 REQUIRED = _by_name(
     ({"axis"}, "Concat ConcatFromSequence"),
@@ -134,3 +142,11 @@ def is_well_formed(op: Op) -> bool:
     if kind == "Split":
         return bool(op.attrs.get("num_outputs", len(op.outputs)) == len(op.outputs))
     return kind != "If" or all(len(op.attrs[branch].outputs) == len(op.outputs) for branch in REQUIRED[kind])
+
+
+def has_ranks(kind: str, operands: Sequence[Typed | None]) -> bool:
+    ranks = RANKS.get(kind)
+    return not ranks or all(
+        operand is None or operand.shape is UNKNOWN_SHAPE or len(operand.shape) == ranks.get(at, len(operand.shape))
+        for at, operand in enumerate(operands)
+    )

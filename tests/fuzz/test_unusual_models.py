@@ -81,6 +81,26 @@ PAIRS = {
         "(float[3] x) => (float[3] y) <float[3] w = {{1,2,3}}> {{ y = InstanceNormalization{}(x, w, w) }}",
         ("", "<epsilon=0.5>"),
     ),
+    "a batch norm of a vector": (
+        "(float[3] x) => (float[3] y) <float[1] w = {{2}}> {{ y = BatchNormalization{}(x, w, w, w, w) }}",
+        ("", "<epsilon=0.5>"),
+    ),
+    "a recurrent bias that is a vector": (
+        "(float[2,1,1] x) => (float y) <float[1,1,1] w = {{2}}, float[{}] b = {{1,2}}> {{ y = RNN(x, w, w, b) }}",
+        ("1,2", "2"),
+    ),
+    "a scale that is no vector": (
+        "(float[2] x) => (float y) <float{} s = {{2}}> {{ y = Resize(x, , s) }}",
+        ("[1]", ""),
+    ),
+    "past keys that are a scalar": (
+        "(float[1,1,3,2] x, float[1,1,1,2] p) => (float y) <float k = {{1}}> {{ y = Attention(x, x, x, , {}, p) }}",
+        ("p", "k"),
+    ),
+    "a cast to complex numbers": (
+        "(float[3] x) => (float y) {{ h = {}(x) y = Cast<to=14>(h) }}",
+        ("Identity", "Sin"),
+    ),
     "codes of no type": (
         "(undefined[3] x) => (float[3] y) <float s = {{{}}}> {{ h = DequantizeLinear(x, s) y = Sin(h) }}",
         (1, 2),

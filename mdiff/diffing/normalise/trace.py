@@ -21,7 +21,7 @@ from mdiff.ops import kinds
 from mdiff.ops.call import Call, Half
 from mdiff.ops.infer import as_op, infer
 from mdiff.ops.shapes import DATA_DEPENDENT_SIZE, is_possible, static
-from mdiff.ops.signatures import is_well_formed
+from mdiff.ops.signatures import has_ranks, is_well_formed
 from mdiff.ops.table import is_opaque
 
 _ALL_OUTPUTS = {"LSTM": 3, "GRU": 2, "RNN": 2}  # however many of them a file names
@@ -142,7 +142,7 @@ class Tracer(Emitter):
         attrs = op.attrs
         if attrs and np.float16 in map(type, attrs.values()):
             attrs = {key: Half(value) if isinstance(value, np.float16) else value for key, value in attrs.items()}
-        kind = op.kind if is_well_formed(op) else f"malformed.{op.kind}"
+        kind = op.kind if is_well_formed(op) and has_ranks(op.kind, operands) else f"malformed.{op.kind}"
         call = Call(kind, operands, attrs, _ALL_OUTPUTS.get(kind, count))
         stated = [graph.values.get(name, _UNSTATED) for name in op.outputs] if graph.values else ()
         if (kind in kinds.CONTROL or is_opaque(kind)) and any(isinstance(a, Graph) for a in op.attrs.values()):

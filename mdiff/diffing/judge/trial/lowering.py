@@ -163,7 +163,8 @@ def clips_in(steps: Sequence[Step]) -> set[float]:
 def _can_run(call: Call[Operand]) -> bool:
     if call.kind == "Output":
         return True
-    if is_opaque(call.kind) or call.kind in kinds.RANDOM or any(o and o.dtype in NOT_REAL for o in call.operands):
+    dtypes = (*call.dtypes, *(operand.dtype for operand in call.operands if operand))
+    if is_opaque(call.kind) or call.kind in kinds.RANDOM or not NOT_REAL.isdisjoint(dtypes):
         return False
     if call.kind not in kinds.CONTROL | _SIZED_BY_OPERANDS and not _has_fixed_shape(call):
         return False  # a drawn size could ask for any amount of memory

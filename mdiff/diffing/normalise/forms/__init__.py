@@ -96,7 +96,7 @@ def _norm(e: Emitter, call: Traced) -> Sequence[Operand]:
 
 def _batch_norm(e: Emitter, call: Traced) -> Sequence[Operand]:
     _single(call)
-    if call.attrs["training_mode"]:
+    if call.attrs["training_mode"] or len(call.shape_of(0)) < 2:
         raise Unknown
     shape = (call.shape_of(0)[1], *[1] * len(call.shape_of(0)[2:]))
     gamma, beta, mean, variance = (lazy.arranged(call.constant(i), shape) for i in range(1, 5))
