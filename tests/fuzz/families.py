@@ -64,6 +64,11 @@ def _openvino():
     return Family(corruption.tokens, openvino.damaged, [(it, weights) for it in models], "{}.bin", corruption.any_bytes)
 
 
+def _openvino_conversions():
+    models = [(path.read_bytes(), path.with_suffix(".bin").read_bytes()) for path in sorted(FIXTURES.glob("*/*-*.xml"))]
+    return Family(corruption.tokens, openvino.damaged, models, "{}.bin", corruption.any_bytes)
+
+
 def _executorch_data():
     paths = sorted(PROGRAMS.glob("*.ptd"))
     models = [(path.with_suffix(".pte").read_bytes(), path.read_bytes()) for path in paths]
@@ -158,9 +163,11 @@ FAMILIES = {
     "compiled program": _compiled,
     "dlc dump": _dlc,
     "openvino ops": _openvino,
+    "openvino": _openvino_conversions,
     "executorch": lambda: _alone(executorch.damaged, executorch.sound()),
     "executorch data": _executorch_data,
     "pt2": lambda: _alone(pt2.damaged, pt2.sound(), pt2.corrupt),
+    "deflated pt2": lambda: _alone(corruption.any_bytes, pt2.deflated()),
     "lineage": lambda: _alone(damage.lineage_report, _stored("*/lineage.json")),
 }
 

@@ -7,7 +7,7 @@ from tests.fuzz.fuzzing import comparing, fuzz, reading
 ROUNDS = {
     **{"onnx ops": 600, "tflite ops": 200, "mil text": 500, "dlc dump": 500, "openvino ops": 400, "pt2": 300},
     **dict.fromkeys(("tflite", "neural network", "int8 package", "lineage", "executorch"), 80),
-    **dict.fromkeys(("tflite structures", "pipelines", "compiled program", "executorch data"), 80),
+    **dict.fromkeys(("tflite structures", "pipelines", "compiled program", "executorch data", "openvino"), 80),
 }
 
 

@@ -15,8 +15,13 @@ def sound():
     return [packed(archives.members_of(path)) for path in sorted(archives.FIXTURES.glob("*.pt2"))]
 
 
-def packed(members):
-    return archives.save(members, io.BytesIO()).getvalue()
+def deflated():
+    """Zipped again, so that weights prove corrupt only when they are read."""
+    return [packed(archives.members_of(io.BytesIO(data)), zipfile.ZIP_DEFLATED) for data in sound()]
+
+
+def packed(members, compression=zipfile.ZIP_STORED):
+    return archives.save(members, io.BytesIO(), compression=compression).getvalue()
 
 
 def corrupt(data, chance):

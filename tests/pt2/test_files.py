@@ -1,5 +1,6 @@
 """Archives as they are really saved, and broken ones."""
 
+import json
 import pickle
 import re
 import zipfile
@@ -139,3 +140,18 @@ def test_a_cut_archive_is_refused(members, path):
     path.write_bytes(archives.save(members, path).read_bytes()[:-900])
     with pytest.raises(MdiffError, match="cut short"):
         read(path)
+
+
+@pytest.mark.parametrize("fault", ["CRC", "file_size"])
+def test_zipped_weights_that_prove_corrupt_are_refused_by_name(members, path, fault):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for member, data in members.items():
+            archive.writestr(member, data if isinstance(data, bytes) else json.dumps(data))
+        weights = max((name for name in members if "/weight_" in name), key=lambda name: len(members[name]))
+        info = archive.getinfo(weights)
+        if fault == "file_size":  # it holds nothing, and has the checksum of nothing
+            info.CRC = info.compress_size = 0
+        else:
+            info.CRC ^= 1
+    with pytest.raises(MdiffError, match=rf"\A{re.escape(str(path))}: "):
+        against_the_original(path)

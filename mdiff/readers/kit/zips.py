@@ -22,7 +22,7 @@ def opened(path: Path) -> Iterator[zipfile.ZipFile]:
             _check(archive, path.stat().st_size)
             yield archive
     except FAULTS as error:
-        raise MdiffError(f"the zip cannot be unpacked: {error or 'it was cut short'}") from None
+        raise MdiffError(f"{path}: the zip cannot be unpacked: {error or 'it was cut short'}") from None
 
 
 def _check(archive: zipfile.ZipFile, size: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mdiff.errors import MdiffError
 from mdiff.graph import Absent, Array, Inline, Packed, Shape, Tensor, Value, dtypes
 from mdiff.graph.derived import Moved
 from mdiff.graph.shapes import UNKNOWN_SHAPE
@@ -103,4 +104,6 @@ def _view(shape: Shape, strides: Shape, run: Array) -> Array:
 def _inflate(path: Path, member: str, skip: int, length: int) -> bytes:
     with zips.opened(path) as archive, archive.open(member) as file:
         file.seek(skip)
-        return file.read(length)
+        if len(data := file.read(length)) < length:
+            raise MdiffError(f"{path}: {member} in the archive is shorter than the zip states")
+        return data
