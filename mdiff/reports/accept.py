@@ -39,7 +39,8 @@ def read_reviewed(path: Path) -> list[Reviewed]:
         cause = f"line {error.lineno} is not JSON: {error.msg}"
         raise MdiffError(f"{path}: not an mdiff export ({cause}); --accept takes what --json wrote") from error
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise MdiffError(f"{path}: not an mdiff export; --accept takes what --json or the browser wrote") from error
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else "a field is not of its type"
+        raise MdiffError(f"{path}: not an mdiff export ({cause}); --accept takes what --json wrote") from error
 
 
 def accept(diff: Diff, reviewed: list[Reviewed]) -> Diff:

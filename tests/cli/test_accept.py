@@ -90,6 +90,11 @@ def test_what_is_not_an_export_is_refused(mdiff, text):
     assert err.startswith("mdiff: reviewed.json: ")
 
 
+def test_a_field_that_an_export_lacks_is_named(mdiff):
+    Path("reviewed.json").write_text('{"schema_version": 1}')
+    assert "it lacks 'comparisons'" in mdiff("a.onnx", "fault.onnx", "--accept", "reviewed.json")[2]
+
+
 def test_a_stored_version_1_export_still_applies(mdiff):
     """People keep these in their repositories. If this fails, fix the code: the file must not be made anew."""
     stored = FIXTURES / "export-v1.json"

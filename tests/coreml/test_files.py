@@ -102,7 +102,7 @@ def test_without_its_weights_the_graph_still_reads(spoil, reason, package):
             lambda data: data.replace(b"@model_path/weights", b"@model_path/../../x"),
             "leaves the model's",
         ),
-        ("Manifest.json", lambda data: data[:99], "Manifest.json is corrupt"),
+        ("Manifest.json", lambda data: data[:99], "Manifest.json is corrupt: line "),
         ("Manifest.json", lambda data: LFS_POINTER, "Manifest.json is corrupt"),
         ("Manifest.json", lambda data: data.replace(b"model.mlmodel", b"other.mlmodel"), "lacks"),
         ("Manifest.json", lambda data: data.replace(b"model.mlmodel", b"../../../x"), "leaves the model's"),

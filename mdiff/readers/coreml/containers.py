@@ -45,6 +45,8 @@ def _in_folder(folder: Folder) -> Folder:
         try:
             listing = orjson.loads(textfile.decode_text(manifest.read_bytes()))
             location = "Data/" + listing["itemInfoEntries"][listing["rootModelIdentifier"]]["path"]
+        except orjson.JSONDecodeError as error:
+            raise MdiffError(f"Manifest.json is corrupt: line {error.lineno} is not JSON ({error.msg})") from None
         except MALFORMED:
             raise MdiffError("Manifest.json is corrupt or names no model") from None
         if not inside(folder, location).is_file():
