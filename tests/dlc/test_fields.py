@@ -10,7 +10,6 @@ from tests.dlc.test_ops import CASES, IMAGE
 from tests.fields import assert_excused, object_changes, unnoticed_fields
 
 WITHOUT_EFFECT = {
-    "*.outputs": "they follow from the inputs and the parameters",
     **dict.fromkeys(("*.keep_dims", "*.rounding_mode", "*.scale_height"), "the outputs' shapes say it"),
     **dict.fromkeys(("Reshape.shape", "Split.split_index"), "the outputs' shapes say it"),
     "Conv2d.padding_size_strategy": "the amounts say it",
