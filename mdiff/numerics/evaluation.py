@@ -23,6 +23,7 @@ from mdiff.ops.sessions import Data, run_op
 from mdiff.results.hazards import Hazard, Risk
 from mdiff.results.run import Clipping
 
+_NO_CODES = dtypes.NOT_REAL | {"bool"}
 _CODES = ("int4", "uint4", "int8", "uint8", "int16", "uint16")
 _SLOW_IN_NUMPY, _BULKY = ("Erf", "Gelu"), 1 << 16  # from so many values, ONNX Runtime is worth its session
 _FAR_BELOW_HALF = -1e6  # no activation gets there, so it was a mask before it overflowed
@@ -148,7 +149,11 @@ class Evaluation:
 
     def _compute(self, step: Instruction, operands: list[Held]) -> list[Held]:
         op, arrays = step.op, [operand.data for operand in operands]
+        if op.kind == "Cast" and not op.attrs["to"]:
+            raise CannotRun("it casts to no type")
         if op.kind in quantised.KINDS:
+            if _NO_CODES & {dtypes.BY_CODE[op.attrs.get("output_dtype", 0)], *(operand.dtype for operand in operands)}:
+                raise CannotRun("it quantises with a type that holds no real numbers")
             recode = partial(self._recode, rounding := self._rounding.at(step), op, *operands)
             lasting = op.kind == "DequantizeLinear" and not rounding.moves_constants
             return self._with_remainder(op, operands, self._program.dequantised(op, recode) if lasting else recode())

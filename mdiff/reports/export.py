@@ -136,8 +136,10 @@ def _stated(fields: Json) -> Json:
 def _plain(value: Any) -> Any:
     """JSON has no infinity and no NaN, and a null in their place would read as "absent"."""
     match value:
-        case None | bool() | int():
+        case None | bool():
             return value
+        case int():
+            return value if -(2**63) <= value < 2**64 else str(value)
         case str():  # a file's name need not be Unicode
             return value if value.isascii() else value.encode(errors="backslashreplace").decode()
         case np.generic() | np.ndarray():

@@ -54,6 +54,8 @@ def test_marked_rows_and_changes_have_the_same_form():
 def test_what_json_cannot_hold_is_spelled_out():
     diff = Request(["a.onnx", "fault.onnx"], labels=["not unicode \udcff"]).result()
     error = WeightError(math.inf, math.nan, 1.0, 0)
-    diff.comparisons[0].rows[0].changes = [Change("x", (np.float16("-inf"), 1), math.nan, Impact.BEHAVIOR, "", error)]
+    diff.comparisons[0].rows[0].changes = [
+        Change("x", (np.float16("-inf"), 1, 2**70), math.nan, Impact.BEHAVIOR, "", error)
+    ]
     (change,) = load_export(export(diff))["comparisons"][0]["rows"][0]["changes"]
-    assert (change["a"], change["b"], change["error"]["largest"]) == (["-inf", 1], "nan", "inf")
+    assert (change["a"], change["b"], change["error"]["largest"]) == (["-inf", 1, str(2**70)], "nan", "inf")

@@ -101,6 +101,19 @@ PAIRS = {
         "(float[3] x) => (float y) {{ h = {}(x) y = Cast<to=14>(h) }}",
         ("Identity", "Sin"),
     ),
+    "a cast to no type": ("(float[3] x) => (float[3] y) {{ y = Cast<to={}>(x) }}", (1, 0)),
+    "a scale that is a truth value": (
+        "(float[3] x) => (uint8[3] y) <{}> {{ y = QuantizeLinear(x, s) }}",
+        ("float s = {0.5}", "bool s = {1}"),
+    ),
+    "codes that are truth values": (
+        "(float[3] x) => (uint8[3] y) <float s = {{1}}, {} z = {{1}}> {{ y = QuantizeLinear(x, s, z) }}",
+        ("uint8", "bool"),
+    ),
+    "attention without channels": (
+        "(float[1,1,3,{}] x) => (float y) {{ y = Attention(x, x, x) }}",
+        (2, 0),
+    ),
     "codes of no type": (
         "(undefined[3] x) => (float[3] y) <float s = {{{}}}> {{ h = DequantizeLinear(x, s) y = Sin(h) }}",
         (1, 2),
@@ -112,6 +125,11 @@ PAIRS = {
 def test_a_difference_in_an_odd_model_is_reported(name):
     graph, settings = PAIRS[name]
     assert reported(*(parsed(graph.format(setting)) for setting in settings)).differs
+
+
+def test_a_signalling_nan_in_a_weight_gives_no_warning():
+    weights = np.ones((4, 9), np.float32), np.full((4, 9), 0x7F800001, np.uint32).view(np.float32)
+    assert reported(*(then_relu("MatMul", "x", "w", constants={"w": w}) for w in weights)).differs
 
 
 def test_a_malformed_clip_on_one_side_is_reported():

@@ -147,3 +147,9 @@ def test_attributes_that_a_delegate_may_obey_are_compared(tmp_path, groups, pass
 def test_another_scale_for_attention_is_behavior(tmp_path):
     a, b = (read(attention(scale=scale).save(tmp_path, str(scale))) for scale in (0.25, 2.0))
     assert compare(a, b).impact == Impact.BEHAVIOR
+
+
+def test_a_number_of_heads_costs_nothing_to_read(tmp_path):
+    model = attention(scale=2.0)
+    model.main.table.tensors[model.main.table.inputs[0]].shape = [1, 3, 2**31 - 1, 4]
+    assert max(tensor.size for tensor in read(model.save(tmp_path)).main.constants.values()) < 9

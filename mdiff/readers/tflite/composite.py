@@ -42,7 +42,7 @@ def attention(c: Call, scale: float, cap: float | None) -> str:
     """Query, key and value are (batch, time, head, channel), and the mask is added to the logits."""
     query, key, value = (c.transpose(c[position], 0, 2, 1, 3) for position in range(3))
     if (heads := c.size(0, 2)) != c.size(1, 2):
-        shared = c.ints([head * c.size(1, 2) // heads for head in range(heads)])
+        shared = c.op("Div", c.op("Mul", c.count_to(c.ints(heads)), c.ints(c.size(1, 2))), c.ints(heads))
         key, value = (c.op("Gather", x, shared, axis=1) for x in (key, value))
     logits = c.op("Mul", c.op("MatMul", query, c.swap_last_axes(key, 4)), c.number(scale))
     if cap is not None:

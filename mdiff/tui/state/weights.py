@@ -70,4 +70,6 @@ def _finite(tensor: Tensor, check: Callable[[], None]) -> Iterator[Array]:
 def _chunks(check: Callable[[], None], *tensors: Tensor) -> Iterator[tuple[Shape, list[Array]]]:
     for origin, parts in slabs.chunks(*tensors):
         check()
-        yield origin, [widened(part.array()).real.astype(np.float64) for part in parts]
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            arrays = [widened(part.array()).real.astype(np.float64) for part in parts]
+        yield origin, arrays

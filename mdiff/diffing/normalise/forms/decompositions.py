@@ -105,6 +105,8 @@ def _attention(e: Emitter, call: Traced) -> list[Operand]:
     if call.get(4):
         k, v = e.op("Concat", call[4], k, axis=2), e.op("Concat", call[5], v, axis=2)
     _, heads, length, width = q.shape
+    if not width:
+        raise Unknown
     scores = e.op("MatMul", q, e.op("Transpose", _repeat_heads(e, k, heads), perm=(0, 1, 3, 2)))
     scores = _scaled(e, scores, attrs.get("scale", width**-0.5))
     if cap := attrs["softcap"]:
