@@ -14,7 +14,7 @@ from statistics import median
 from typing import NamedTuple
 
 ROUNDS = 7
-PATIENCE = 25  # seconds, after which no further round is begun
+PATIENCE = 25  # seconds of processor time, after which no further round is begun; a cold disk does not count
 MEGABYTE = 1 << (20 if sys.platform == "darwin" else 10)  # in the unit of `ru_maxrss`
 SET_CHILD_SUBREAPER = 36  # Linux's option of `prctl`, by which orphans become this process's children
 
@@ -34,8 +34,7 @@ class Figures(NamedTuple):
 def race(folder: Path, *commands: Command) -> list[Figures]:
     """Medians. The commands take turns, so that a busy moment of the machine is shared among them."""
     rounds: list[list[Figures]] = []
-    deadline = time.perf_counter() + PATIENCE
-    while len(rounds) < ROUNDS and time.perf_counter() < deadline:
+    while len(rounds) < ROUNDS and sum(run.cpu_seconds for runs in rounds for run in runs) < PATIENCE:
         rounds.append([once(folder, command) for command in commands])
     warm = rounds[1:] or rounds  # in the first round, the first command fetches the files for the others
     return [_summed_up(runs) for runs in zip(*warm)]
