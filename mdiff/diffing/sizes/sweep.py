@@ -71,7 +71,10 @@ class Sweeper:
             outcomes.append(outcome)
             if outcome.clash:
                 return Sweep(values, outcomes, line)
-            values.update(zip(op.outputs, outcome.results))
+            if len(outcome.results) == len(op.outputs) == 1:  # most ops, and this loop is most of a sweep
+                values[op.outputs[0]] = outcome.results[0]
+            else:
+                values.update(zip(op.outputs, outcome.results))
             values[""] = None
         return Sweep(values, outcomes, None)
 
