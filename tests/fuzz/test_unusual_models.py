@@ -101,10 +101,10 @@ PAIRS = {
         "(float[3] x) => (float y) {{ h = {}(x) y = Cast<to=14>(h) }}",
         ("Identity", "Sin"),
     ),
-    "a cast to no type": ("(float[3] x) => (float[3] y) {{ y = Cast<to={}>(x) }}", (1, 0)),
+    "a cast to no type": ("(float[3] x) => (float[3] y) {{ h = Cast<to={}>(x) y = Cast<to=1>(h) }}", (6, 0)),
     "a scale that is a truth value": (
-        "(float[3] x) => (uint8[3] y) <{}> {{ y = QuantizeLinear(x, s) }}",
-        ("float s = {0.5}", "bool s = {1}"),
+        "(float[3] x) => (int16[3] y) <int16 z = {{0}}, {}> {{ h = Sin(x) y = QuantizeLinear<axis=0>(h, s, z) }}",
+        ("float s = {0.5}", "bool[3] s = {1,1,0}"),
     ),
     "codes that are truth values": (
         "(float[3] x) => (uint8[3] y) <float s = {{1}}, {} z = {{1}}> {{ y = QuantizeLinear(x, s, z) }}",
