@@ -18,6 +18,7 @@ import onnx
 import mdiff
 from tests.generated import oracle
 from tests.generated.graphs import shuffled
+from tests.generated.mutations import mutated
 from tests.generated.oracle import Truth
 from tests.generated.recipes import Recipe, recipe
 
@@ -49,9 +50,21 @@ class Pair(NamedTuple):
 def pair(seed):
     plan = recipe(seed)
     a, twin, b = plan.build()
+    if seed % 4 == 3:  # the recipe's edit gives way to a blind one
+        b, edit = _mutant(a, twin, random.Random(seed))
+        plan = plan._replace(b=plan.twin, edit=edit)
     truth, sample = oracle.sort(a, twin, b, plan.lossy)
     witness = None if sample is None else oracle.feeds(a)[sample]
     return Pair(plan, a.model, b.model, b.model != twin.model, truth, witness)
+
+
+def _mutant(a, twin, rng):
+    """The first that is valid, and runs to outputs like A's."""
+    for _ in range(100):
+        model, edit = mutated(twin.model, rng)
+        if model != twin.model and oracle.runs_like(a, twin._replace(model=model)):
+            return twin._replace(model=model), edit
+    return twin, ""
 
 
 def verdict(a, b):
@@ -130,6 +143,8 @@ def _suspects(case):
     plan = case.recipe
     if not case.edited:
         return {f"{b.block}[{' / '.join(sorted((a.form, b.form)))}]" for a, b in zip(plan.a, plan.twin) if a != b}
+    if plan.b == plan.twin:
+        return {plan.edit}
     step = next((old for old, new in zip(plan.twin, plan.b) if old != new), plan.twin[-1])
     setting = next((name for each in plan.b for name in each.settings), plan.edit)
     return {f"{step.block}.{setting}"}

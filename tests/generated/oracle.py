@@ -101,6 +101,16 @@ class Run:
         self.finite = np.all([np.isfinite(result).reshape(len(feeds), -1).all(1) for result in results], axis=0)
 
 
+def runs_like(a, b):
+    """Whether B is valid, and gives outputs of A's types and shapes."""
+    try:
+        onnx.checker.check_model(b.model, full_check=True)
+        outputs = [Run(each, feeds(a)).outputs for each in (a, b)]
+    except Exception:  # ONNX Runtime's errors have no common base
+        return False
+    return all((x.dtype, x.shape) == (y.dtype, y.shape) for x, y in zip(*outputs))
+
+
 def errors(one, other):
     """For each sample, the worst error of any channel against that channel's size. Unequal integers give infinity."""
     return np.max([_errors(a, b) for a, b in zip(one.outputs, other.outputs, strict=True)], axis=0)
