@@ -180,3 +180,34 @@ def test_branches_that_were_merged_beside_a_skip_connection(share, impact):
     a = model("m = MatMul(x, w); y = Add(m, x)", w=w + share * v)
     b = model("m = MatMul(x, w); n = MatMul(x, v); s = Add(m, n); y = Add(s, x)", w=w, v=v)
     assert diff(a, b).impact == diff(b, a).impact == impact
+
+
+@pytest.mark.parametrize(("order", "impact"), [(1, Impact.PRECISION), (-1, Impact.BEHAVIOR)])
+def test_a_scale_per_channel_that_moved_on_from_channels_last(order, impact):
+    x, w = "float[1, 4, 6, 6] x", weight(4, 4, 3, 3)
+    scale, bias = abs(weight(4, 1, 1)) + 0.5, weight(4, 1, 1, seed=1)
+    a = model("m = Mul(x, s); t = Add(m, b); y = Conv(t, w)", x, s=scale, b=bias, w=w)
+    moved = "l = Transpose<perm=[0, 2, 3, 1]>(x); s = Add(l, b); t = Transpose<perm=[0, 3, 1, 2]>(s); y = Conv(t, w)"
+    b = model(moved, x, b=(bias / scale).ravel(), w=w * scale[::order])
+    assert diff(a, b).impact == diff(b, a).impact == impact
+
+
+def test_a_scale_per_channel_beside_other_groups():
+    body = "r = Reshape(x, to); n = InstanceNormalization(r, g, z); s = Reshape(n, back); y = Mul(s, w)"
+    numbers = {"back": [2, 8, 4], "w": weight(8, 1)}
+    a, b = (model(body, "float[2, 8, 4] x", to=[2, n, -1], g=np.ones(n), z=np.zeros(n), **numbers) for n in (1, 2))
+    assert diff(a, b).impact == diff(b, a).impact == Impact.BEHAVIOR
+
+
+def test_one_best_index_is_tried_often_enough_to_show_a_small_change():
+    x, y = "float[1, 64] x", "int64 y"
+    a = model("t = Tanh(x); s = Mul(t, w); m = Add(x, s); y = ArgMax<axis=1>(m)", x, y, w=weight(64) / 100)
+    assert diff(a, model("v, y = TopK(x, k)", x, y, k=[1])).impact == Impact.BEHAVIOR
+
+
+def test_a_rewrite_after_a_clip_in_two_halves():
+    a = model("c = Clip(x, low, high); s = CumSum(c, axis); y = Mul(c, s)", low=-20.0, high=20.0, axis=1)
+    halves = "l = Less(x, low); p = Where(l, low, x); g = Greater(p, high); c = Where(g, high, p)"
+    for high, impact in ((20.0, Impact.NONE), (21.0, Impact.BEHAVIOR)):
+        b = model(f"{halves}; s = MatMul(c, w); y = Mul(c, s)", low=-20.0, high=high, w=np.tri(8).T)
+        assert diff(a, b).impact == diff(b, a).impact == impact

@@ -37,9 +37,8 @@ class Findings:
         self._matching, self._claims, self._decisions = matching, claims, decisions
         self._side = dict.fromkeys(matching.unmatched(matching.b.steps), 1)
         self._cleared = {claim: clearing for clearing in decisions.clearings for claim in clearing.claims}
-        failed_ends = {
-            step for claim in decisions.upheld if claim.gap for step in (claim.a, claim.b)
-        } - claims.partner.keys()
+        failed_gaps = (claim for claim in decisions.upheld if claim.gap)
+        failed_ends = {step for gap in failed_gaps for step in (gap.a, gap.b) if step not in claims.partner}
         self._cleared_steps = {claim: self._own_steps(claim, failed_ends) for claim in self._cleared}
         self._accounted_for = {step for steps in self._cleared_steps.values() for step in steps}
         self._standing = {
@@ -85,12 +84,18 @@ class Findings:
         kinds = {Kind.SETTING} if claim in self._cleared else set(Kind) - {Kind.CODES}
         found = [d for d in claim.differences if d.kind in kinds or (d.kind is Kind.CODES and codes_repeat)]
         trial = self._decisions.upheld.get(claim)
-        if _is_inconclusive(trial) and self._may_be_rewrite(claim):
-            return [d._replace(change=_unknown(d.change)) if d.kind is Kind.FORM else d for d in found]
         return [
-            d._replace(change=d.change._replace(witness=trial.witness)) if trial and d.kind is Kind.FORM else d
+            d._replace(change=self._as_tried(d.change, claim, trial)) if trial and d.kind is Kind.FORM else d
             for d in found
         ]
+
+    def _as_tried(self, change: Change, claim: Claim, trial: Trial) -> Change:
+        """A difference of form matters if a trial shows it on the right inputs, and may not if none could be run."""
+        if trial.witness and self._decisions.guessed.isdisjoint(claim.premises):
+            return change._replace(impact=Impact.BEHAVIOR, witness=trial.witness)
+        if _is_inconclusive(trial) and self._may_be_rewrite(claim):
+            return change._replace(impact=min(change.impact, Impact.UNKNOWN))
+        return change._replace(witness=trial.witness)
 
     def _may_be_rewrite(self, claim: Claim) -> bool:
         """Whether it touches a gap that no trial could decide."""
@@ -138,12 +143,8 @@ class Findings:
 
     def _merged(self, clearing: Clearing, found: Mapping[Step, Finding]) -> Finding | None:
         """One finding for all that is built differently in a region that was cleared."""
-        gaps = {claim for claim in clearing.claims if claim.gap}
-        odd = [
-            c
-            for c in clearing.claims
-            if not c.gap and (c.differences or not gaps.isdisjoint(set(c.premises) & self._decisions.refuted))
-        ]
+        untrue_gaps = {claim for claim in clearing.claims if claim.gap and claim in self._decisions.refuted}
+        odd = [c for c in clearing.claims if not c.gap and (c.differences or not untrue_gaps.isdisjoint(c.premises))]
         lone = [step for claim in clearing.claims for step in self._cleared_steps[claim] if step not in found]
         if not lone and len(odd) < 2:
             return None
@@ -154,11 +155,8 @@ class Findings:
         changes += (change for claim in pairs for change in self._failed_gaps(claim))
         changes += (note for claim in pairs for note in claim.notes if note.hazard)
         changes += (change for step in (*ours, *theirs) for change in self._rescalings.get(step, ()))
-        return (
-            Finding(ours, theirs, "values", [*changes, _passed(clearing.trial)], rewritten=True)
-            if ours or theirs
-            else None
-        )
+        changes.append(_passed(clearing.trial))
+        return Finding(ours, theirs, "values", changes, rewritten=True) if ours or theirs else None
 
     def _own_steps(self, claim: Claim, stop: Container[Step] = ()) -> list[Step]:
         """The unmatched steps that stand or fall with a claim."""
@@ -181,19 +179,19 @@ class Findings:
                 changes = [_passed(trial)]
             elif step in self._claims.skipped and not claim:
                 changes = [*self._claims.skipped[step].notes]
-            elif (
-                step in outside
-                or (not (trial and trial.witness) and may_be_idle(step))
-                or (claim and _is_inconclusive(trial) and self._is_two_sided(claim))
-            ):
-                changes = [
-                    only_on_one_side(step, side, Impact.UNKNOWN, ", and the other model may do the same in another way")
-                ]
+            elif step in outside or self._may_be_harmless(step, claim, trial):
+                doubt = ", and the other model may do the same in another way"
+                changes = [only_on_one_side(step, side, Impact.UNKNOWN, doubt)]
             else:
                 changes = [only_on_one_side(step, side, Impact.BEHAVIOR, witness=trial.witness if trial else "")]
             changes += self._rescalings.get(step, ())
             operands = [(None, edge) if side else (edge, None) for edge in step.inputs]
             yield step, Finding(() if side else (step,), (step,) if side else (), "", changes, operands=operands)
+
+    def _may_be_harmless(self, step: Step, claim: Claim | None, trial: Trial | None) -> bool:
+        if trial and trial.witness:
+            return False
+        return may_be_idle(step) or bool(claim and _is_inconclusive(trial) and self._is_two_sided(claim))
 
     def _is_two_sided(self, claim: Claim) -> bool:
         """Whether the other model has something in the place of these steps, or they may be nothing."""
@@ -201,18 +199,12 @@ class Findings:
         if not claim.gap or all(claim.gap.unmatched) or (len(steps) < 4 and any(map(may_be_idle, steps))):
             return True
         readers = (self._claims.of_pair.get(user) for step in (claim.a, claim.b) for user in step.users)
-        return (
-            any(other and _is_inconclusive(self._decisions.upheld.get(other)) for other in (*claim.premises, *readers))
-            or claim in self._decisions.untried
-        )
+        beside = (self._decisions.upheld.get(other) for other in (*claim.premises, *readers) if other)
+        return claim in self._decisions.untried or any(map(_is_inconclusive, beside))
 
 
 def _is_inconclusive(trial: Trial | None) -> bool:
     return trial is not None and trial.agreement is Agreement.INCONCLUSIVE
-
-
-def _unknown(change: Change) -> Change:
-    return change._replace(impact=min(change.impact, Impact.UNKNOWN))
 
 
 def _passed(trial: Trial) -> Change:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mdiff.diffing.judge.claims import Claim, Claims
 from mdiff.diffing.judge.scalars import show
-from mdiff.diffing.judge.trial.samples import LARGEST_ORDINARY_INTEGER
+from mdiff.diffing.judge.trial.draws import LARGEST_ORDINARY_INTEGER
 from mdiff.diffing.normalise.ranges import Ranges, limits_of, table_length
 from mdiff.diffing.normalise.steps import WEIGHTED, Edge, Net, Step
 from mdiff.graph import Node, Tensor

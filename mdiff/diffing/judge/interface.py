@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import permutations
 
 from mdiff.diffing.judge import Judgement
-from mdiff.diffing.judge.claims import Relation
+from mdiff.diffing.judge.claims import SAME, Relation
 from mdiff.diffing.judge.scalars import WHERE, differing, one_sided, plain, show
 from mdiff.diffing.normalise.steps import Step
 from mdiff.graph import UNKNOWN_SHAPE, Dim, Graph, Model, Port, Shape
@@ -35,9 +35,9 @@ def port_changes(judgement: Judgement) -> Iterator[Change]:
             yield from _name(field, role, ports[x], ports[y], shared)
             yield from _type(field, ports[x], ports[y])
             yield from _codes(field, (ports[x], ports[y]), (x, y))
-            yield from _shape(
-                field, (ports[x], ports[y]), (x, y), judgement.claims.of_pair[x].relation or Relation(sure=False)
-            )
+            claim = judgement.claims.of_pair[x]
+            relation = (claim.relation or SAME)._replace(sure=claim not in judgement.decisions.guessed)
+            yield from _shape(field, (ports[x], ports[y]), (x, y), relation)
             if role == "output":
                 yield from _declaration(field, (ports[x], ports[y]), (x, y))
         order = [y.attrs["port"] for _, y in paired]

@@ -44,12 +44,8 @@ def compare_numbers(field: str, a: float, b: float, dtypes: tuple[str, str], err
     """`error_bound` is a relative error known to be explained, beyond the rounding of the two types."""
     if a == b or (isnan(a) and isnan(b)):
         return None
-    if (
-        any(dtype in INTEGERS for dtype in dtypes)
-        and not error_bound
-        and a % 1 == b % 1 == 0
-        and "float16" not in dtypes
-    ):
+    are_whole = any(dtype in INTEGERS for dtype in dtypes) and a % 1 == b % 1 == 0
+    if are_whole and not error_bound and "float16" not in dtypes:
         return differing(field, int(a), int(b))  # whole numbers are exact
     types = [FLOATS.get(dtype, FLOATS["float32"]) for dtype in dtypes]
     shown = [Half(x) if dtype == "float16" else x for x, dtype in zip((a, b), dtypes)]
@@ -64,10 +60,8 @@ def compare_numbers(field: str, a: float, b: float, dtypes: tuple[str, str], err
     error, size = abs(a - b), max(abs(a), abs(b))
     if isfinite(error) and error <= NOISE * size and dtypes[0] == dtypes[1] == "float32" and show(a, 6) == show(b, 6):
         return None
-    allowed = (
-        MARGIN * sum(size * relative + smallest / 2 for relative, smallest, _ in types) + (error_bound + NOISE) * size
-    )
-    if not (isfinite(error) and error <= allowed):
+    rounding = sum(size * relative + smallest / 2 for relative, smallest, _ in types)
+    if not (isfinite(error) and error <= MARGIN * rounding + (error_bound + NOISE) * size):
         return differing(field, shown[0], shown[1])
     lost = Hazard(f"{field} {show(a or b)} is rounded to zero", Risk.TOO_SMALL) if 0 in (a, b) else None
     return differing(field, shown[0], shown[1], Impact.PRECISION, lost)

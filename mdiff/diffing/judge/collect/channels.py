@@ -55,18 +55,12 @@ def through(step: Step, gains: Sequence[ChannelGain | None], seen: Observations)
     if op.scaling is Scaling.PRODUCT and op.axes is AxisUse.ELEMENTWISE:
         return product(*gains)
     if step.kind == "MatMul" and len(gains) == 2 and step.shape is not UNKNOWN_SHAPE:
-        if all(
-            len(edge.shape) > 1 and _is_constant(gain, edge.shape, [axis])
-            for gain, edge, axis in zip(gains, step.inputs, (-1, -2))
-        ):
+        summed = zip(gains, step.inputs, (-1, -2))
+        if all(len(edge.shape) > 1 and _is_constant(gain, edge.shape, [axis]) for gain, edge, axis in summed):
             return product(*gains)
-    elif (
-        not step.literal
-        and keeps_scale(step, bool((first.values > 0).all()))
-        and all(_close(first, gain) for gain in gains)
-    ):
-        shape = step.inputs[0].shape
-        if len(shape) == len(step.shape) and _is_constant(first, shape, step.axes):
+    elif not step.literal and keeps_scale(step, bool((first.values > 0).all())):
+        shape, are_alike = step.inputs[0].shape, all(gain and _close(first, gain) for gain in gains)
+        if are_alike and len(shape) == len(step.shape) and _is_constant(first, shape, step.axes):
             return replace(first, origins=tuple(dict.fromkeys(origin for gain in present for origin in gain.origins)))
     seen.differences += (difference for gain in present for difference in unmet(gain))
     return None
@@ -111,10 +105,6 @@ def _is_constant(gain: ChannelGain | None, shape: Shape, axes: Sequence[int]) ->
     return not gain or all(sizes[axis] == 1 for axis in axes)
 
 
-def _close(a: ChannelGain, b: ChannelGain | None) -> bool:
-    fits = b is not None and all(x == y or 1 in (x, y) for x, y in zip(a.values.shape[::-1], b.values.shape[::-1]))
-    return (
-        fits
-        and b is not None
-        and np.allclose(a.values, b.values, MARGIN * (a.error_bound + b.error_bound) + 5 * NOISE, 0)
-    )
+def _close(a: ChannelGain, b: ChannelGain) -> bool:
+    fits = all(x == y or 1 in (x, y) for x, y in zip(a.values.shape[::-1], b.values.shape[::-1]))
+    return fits and np.allclose(a.values, b.values, MARGIN * (a.error_bound + b.error_bound) + 5 * NOISE, 0)

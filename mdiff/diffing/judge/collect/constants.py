@@ -7,7 +7,7 @@ from mdiff.diffing.judge.collect import channels, gains
 from mdiff.diffing.judge.collect.arrangement import PLAIN, Arrangement, as_product
 from mdiff.diffing.judge.collect.weights import Freedom, WeightComparer, WeightComparison
 from mdiff.diffing.normalise.steps import WEIGHTED, Step
-from mdiff.graph import UNKNOWN_SHAPE, Array, Tensor
+from mdiff.graph import UNKNOWN_SHAPE, Array, Inline, Tensor
 from mdiff.graph.dtypes import FLOATS
 from mdiff.numerics import lazy
 from mdiff.ops import kinds
@@ -35,7 +35,7 @@ class Constants:
             pair = self._pair(WEIGHT, arrangement)
             if arriving.channel_gain and a.kind != "Affine":
                 pair, arriving = self._absorb(pair, arriving.channel_gain), arriving._replace(channel_gain=None)
-            own, read = self._weight(pair, gain)
+            own, read = self._weight(pair, gain, arrangement)
             return self._bias(self._pair(BIAS, arrangement), arriving, own, read)
         if len(a.inputs) < len(a.operands) or len(b.inputs) < len(b.operands):
             for position in range(max(len(a.operands), len(b.operands))):
@@ -73,25 +73,24 @@ class Constants:
         """A's weight with a gain on its input channels undone, if that brings it closer to B's."""
         if pair.a and pair.b and pair.a.shape == pair.b.shape and self.a.kind == self.b.kind:
             undo = channels.on_weight(gain, self.b, pair.b.shape)
-            if undo is not None and self.comparer.is_closer(
-                undone := lazy.rescaled(pair.a, undo, gain.error_bound), pair.a, pair.b
-            ):
+            undone = None if undo is None else lazy.rescaled(pair.a, undo, gain.error_bound)
+            if undone and self.comparer.is_closer(undone, pair.a, pair.b):
                 return pair._replace(a=undone)
         self.seen.differences += channels.unmet(gain)
         return pair
 
-    def _weight(self, pair: WeightPair, gain: Gain | None) -> tuple[Relation, bool]:
+    def _weight(self, pair: WeightPair, gain: Gain | None, arrangement: Arrangement | None) -> tuple[Relation, bool]:
         """It may differ by a factor, or by one per channel, which the result then has. Also tells if it was read."""
         a, b, neutral = self.a, self.b, 1 if self.a.kind in ("Affine", "Norm") else None
         per_channel = a.kind == b.kind and a.kind not in ("ConvTranspose", "Embedding") and b.dtype in FLOATS
-        freedom = Freedom.PER_CHANNEL if per_channel and b.shape is not UNKNOWN_SHAPE else Freedom.FACTOR
+        is_oriented = arrangement is not None and b.shape is not UNKNOWN_SHAPE
+        freedom = Freedom.PER_CHANNEL if per_channel and is_oriented else Freedom.FACTOR
         found = self.comparer.compare(pair, neutral, freedom=freedom)
         if gain and neutral and not (pair.a and pair.b):  # a scalar on one side, and on the other a tensor full of it
             one = lazy.constant(1)
             filled = pair._replace(a=pair.a or one, b=pair.b or one)
-            if (
-                again := self.comparer.compare(filled, neutral, scale=1 / gain.value, error_bound=gain.error_bound)
-            ).fits:
+            again = self.comparer.compare(filled, neutral, scale=1 / gain.value, error_bound=gain.error_bound)
+            if again.fits:
                 found, gain = again, None
         self._record(pair, found, found.ratio)
         if found.ratio != 1:
@@ -100,10 +99,12 @@ class Constants:
         if found.rescaled is None:
             return (Relation(gain=gain) if gain else SAME), found.read
         ratios, harmful = found.rescaled
-        shaped = ratios.reshape(-1, *[1] * (len(b.shape) - 2)) if b.kind == "Conv" else ratios
-        return Relation(
-            gain=gain, channel_gain=channels.of_ratios(shaped, found.error_bound, harmful, a, self.seen)
-        ), True
+        if b.kind == "Conv":
+            ratios = ratios.reshape(-1, *[1] * (len(b.shape) - 2))
+        elif arrangement and not pair.b:  # they are laid out as A's scale is
+            ratios = arrangement.adapt(WEIGHT, own := Inline(ratios), own).array()
+        channel_gain = channels.of_ratios(ratios, found.error_bound, harmful, a, self.seen)
+        return Relation(gain=gain, channel_gain=channel_gain), True
 
     def _bias(self, pair: WeightPair, arriving: Relation, own: Relation, read: bool) -> Relation:
         """The bias tells which gains B's result really has. Those that it does not follow are differences."""
@@ -156,11 +157,8 @@ class Constants:
         self.seen.add(found.kind, *found.changes)
         if scale != 1 and pair.a and found.read and abs(scale) <= FLOATS["float32"][2]:
             pair = pair._replace(a=lazy.times(pair.a, lazy.constant(scale)))
-        if (
-            (tensor := pair.a or pair.b)
-            and (tensor.size != 1 or tensor.shape is UNKNOWN_SHAPE)
-            and tensor.dtype in FLOATS
-        ):
+        tensor = pair.a or pair.b
+        if tensor and tensor.dtype in FLOATS and (tensor.size != 1 or tensor.shape is UNKNOWN_SHAPE):
             self.seen.weights.append(pair)
 
 

@@ -48,14 +48,8 @@ class Skipper:
             return self._idle_clip(step, other, side)
         if step.kind == "Expand" and not step.literal and edge.direct and _broadcasts(readers[side], readers[1 - side]):
             return Skipped([only_on_one_side(step, side, Impact.LAYOUT, ", where the other broadcasts")])
-        if (
-            step.kind != "Affine"
-            or step.operands[2]
-            or step.dtype not in (*FLOATS, "")
-            or edge.size != step.inputs[0].size
-        ):
-            return None
-        if step.factor and not step.factor.value:
+        only_scales = step.kind == "Affine" and not step.operands[2] and step.dtype in (*FLOATS, "")
+        if not only_scales or edge.size != step.inputs[0].size or (step.factor and not step.factor.value):
             return None
         seen, scale = Observations(), step.constant(1)
         if scale and not (self._comparer.may_read(scale) and UNKNOWN_SHAPE not in (scale.shape, other.step.shape)):
@@ -69,17 +63,12 @@ class Skipper:
         return Skipped(seen.notes, seen.rescalings, gain, per_channel)
 
     def _idle_clip(self, clip: Step, other: Edge, side: int) -> Skipped | None:
-        curve = clip.attrs["curve"]
-        limits = (
-            Range(0, inf)
-            if curve.name == "Relu"
-            else Range(curve.settings.get("min", -inf), curve.settings.get("max", inf))
-        )
+        settings = {"min": 0} if clip.name == "Relu" else clip.attrs["curve"].settings
+        limits = Range(settings.get("min", -inf), settings.get("max", inf))
         steps = [abs(hop.encoding.scale) for hop in other.hops() if hop.encoding and limits_of(hop) != ANY]
         if steps and self._ranges(other).within(limits, max(steps) / 2):
-            return Skipped(
-                [only_on_one_side(clip, side, Impact.PRECISION, ", where the other's quantisation range clips as much")]
-            )
+            why = ", where the other's quantisation range clips as much"
+            return Skipped([only_on_one_side(clip, side, Impact.PRECISION, why)])
         if self._ranges(clip.inputs[0]).within(limits):
             return Skipped([only_on_one_side(clip, side, Impact.NONE, ", and its input never reaches its limits")])
         return None
@@ -97,8 +86,5 @@ def _without(edge: Edge) -> Edge:
 
 def _broadcasts(reader: Step, other: Step) -> bool:
     elementwise = reader.kind in kinds.ELEMENTWISE or reader.kind in ("Affine", "MatMul")
-    return (
-        elementwise
-        and size_of(reader.shape) == size_of(other.shape)
-        and all(s.kind != "Expand" for s in producers(other))
-    )
+    expands_too = any(step.kind == "Expand" for step in producers(other))
+    return elementwise and size_of(reader.shape) == size_of(other.shape) and not expands_too

@@ -27,6 +27,7 @@ class Decisions(NamedTuple):
     upheld: dict[Claim, Trial | None]  # those whose differences stand, each with its trial if it had one
     refuted: set[Claim]  # they are untrue, but later steps make up for it
     untried: set[Claim]  # a wider region might have cleared them, but its trial was inconclusive
+    guessed: set[Claim]  # the order of their values rests on a guess that no trial bore out
 
 
 def decide(claims: Claims, trials: Trials, tick: Callable[[int, int], None]) -> Decisions:
@@ -36,7 +37,7 @@ def decide(claims: Claims, trials: Trials, tick: Callable[[int, int], None]) -> 
         if claim.gap or claim.kinds - {Kind.SETTING, Kind.CODES}:
             tick(claim.number, len(claims.in_order))
             (passed if _passes_alone(claim, prover) else failed).append(claim)
-    decisions, cleared = Decisions([], {}, set(), set()), set[Claim]()
+    decisions, cleared = Decisions([], {}, set(), set(), set()), set[Claim]()
     all_failed, undecided, attempts = set(failed), set(failed), Counter[Claim]()
     for claim in (claim for claim in failed if claim in undecided):
         tick(claim.number, len(claims.in_order))
@@ -53,6 +54,9 @@ def decide(claims: Claims, trials: Trials, tick: Callable[[int, int], None]) -> 
     decisions.clearings.extend(Clearing([claim], prover.alone(claim)) for claim in passed if claim not in cleared)
     for claim in (claim for claim in failed if claim not in cleared):
         decisions.upheld[claim] = INCONCLUSIVE if claim in decisions.untried else prover.tried_alone.get(claim)
+    for claim in (claim for claim in claims.in_order if not (claim.relation and claim.relation.sure)):
+        if claim in decisions.upheld or not decisions.guessed.isdisjoint(claim.premises):
+            decisions.guessed.add(claim)
     return decisions
 
 

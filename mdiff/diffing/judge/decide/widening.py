@@ -45,7 +45,8 @@ class Widening:
         growing = self._is_worth_trying(first) and self._refute(first)
         while growing and self._waiting:
             _, claim = heappop(self._waiting)
-            if claim not in self.refuted and (claim.number, claim) not in self._waiting[:1]:
+            is_new = claim not in self.refuted and (claim.number, claim) not in self._waiting[:1]
+            if is_new and not self._prover.is_independent(claim, self.refuted.keys()):
                 growing = self._is_worth_trying(claim) and self._try(claim)
         if not (growing and (proofs := self._proofs.values())):
             return None

@@ -120,7 +120,7 @@ class _Trial:
         error, tolerance, hazard, compared = 0.0, SUMMED_NOISE + self._known_error, None, False
         exhaustive = bench.is_pointwise(self._relation)
         scanned = scan(bench.domains[0], self._results) if exhaustive and not needs.linear else ()
-        for sample in chain(samples(bench.domains, needs), scanned):
+        for sample in chain(samples(bench.domains, needs, bench.cost), scanned):
             try:
                 ends = self._ends(sample)
             except Unknown:  # not an input that both can take

@@ -6,8 +6,9 @@ import numpy as np
 
 from mdiff.diffing.judge.claims import Output, Relation
 from mdiff.diffing.judge.regions import Region, Source
+from mdiff.diffing.judge.trial.draws import Domain
 from mdiff.diffing.judge.trial.lowering import clips_in, lower
-from mdiff.diffing.judge.trial.samples import Domain, Sample
+from mdiff.diffing.judge.trial.samples import Sample
 from mdiff.diffing.normalise.ranges import Ranges, decoding, table_length
 from mdiff.graph import Array, Shape, Tensor, Unknown, size_of
 from mdiff.graph.dtypes import BITS, FLOATS, INTEGERS

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mdiff.diffing.judge.trial.samples import LARGEST_INTEGER, Domain, Sample, held, limits
+from mdiff.diffing.judge.trial.draws import Domain, held, limits
+from mdiff.diffing.judge.trial.samples import LARGEST_INTEGER, Sample
 from mdiff.graph import Array
 from mdiff.graph.dtypes import FLOATS
 

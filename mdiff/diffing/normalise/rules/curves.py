@@ -137,13 +137,9 @@ def drop_index_wrap(root: Step) -> bool:
     """Gather(where(i < 0, i + n, i))  =>  Gather(i), which counts negative indices from the end by itself."""
     position = 0 if root.kind == "Embedding" else 1
     edge, data = root.operands[position], root.operands[1 - position]
-    if (
-        not isinstance(edge, Edge)
-        or edge.step.kind != "Curve"
-        or data is None
-        or root.literal
-        or data.shape is UNKNOWN_SHAPE
-    ):
+    if root.literal or data is None or data.shape is UNKNOWN_SHAPE:
+        return False
+    if not isinstance(edge, Edge) or edge.step.kind != "Curve":
         return False
     wrap, count = edge.step, data.shape[root.axes[0] if root.axes else 0]
     ends = np.array([-count, -count // 2, -1, 0, 1, count // 2, count - 1], float)

@@ -33,12 +33,8 @@ def _fuse_norm(root: Step, x: Edge, statistic: Edge, power: float) -> bool:
     attrs: dict[str, Any] = {"epsilon": None, "centred": False}
     if guard := sum(float(part.attrs["curve"].settings.get("guard", 0)) for part in parts):
         attrs["guard"] = guard
-    if (
-        step.kind == "Affine"
-        and not (step.operands[1] or step.factor)
-        and (term := step.constant(2))
-        and term.size == 1
-    ):
+    only_adds = step.kind == "Affine" and not (step.operands[1] or step.factor)
+    if only_adds and (term := step.constant(2)) and term.size == 1:
         attrs["epsilon"] = _epsilon(term)
         parts.append(step)
         step = step.inputs[0].step
@@ -47,11 +43,8 @@ def _fuse_norm(root: Step, x: Edge, statistic: Edge, power: float) -> bool:
     mean, square = step, step.inputs[0].step
     if square.attrs.get("curve") != SQUARE or not square.inputs[0].same_values(x) or not _spreads(mean, statistic, x):
         return False
-    if (
-        statistic.layout
-        or any(part.inputs[0].layout for part in (*parts, mean))
-        or not private(root, *parts, mean, square)
-    ):
+    is_moved = statistic.layout or any(part.inputs[0].layout for part in (*parts, mean))
+    if is_moved or not private(root, *parts, mean, square):
         return False
     root.kind, root.axes, root.attrs = "Norm", mean.axes, attrs
     root.swallow(*parts, mean, square)
@@ -88,13 +81,8 @@ def factor_norm(root: Step) -> bool:
         if small.kind != "Mul" or not in_step or not private(root, product, minus, small):
             continue
         for (x, r), (twin, mean) in cartesian(permutations(product.inputs, 2), permutations(small.inputs, 2)):
-            if (r.step, r.port, r.layout, r.shape, mean.shape) != (
-                twin.step,
-                twin.port,
-                twin.layout,
-                shift.shape,
-                twin.shape,
-            ):
+            is_twin = (r.step, r.port, r.layout) == (twin.step, twin.port, twin.layout)
+            if not is_twin or r.shape != shift.shape or mean.shape != twin.shape:
                 continue
             if (centred := _difference(x, mean, shift.shape)) and centred.shape == root.shape:
                 root.kind = "Mul"

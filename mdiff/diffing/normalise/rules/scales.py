@@ -30,11 +30,8 @@ def join_producer(step: Step) -> bool:
     host = edge.step
     if host.kind not in WEIGHTED and host.kind != "MatMul":
         return False
-    if (
-        len(host.users) > 1
-        or edge.size != size_of(step.shape)
-        or (edge.shape is UNKNOWN_SHAPE) != (host.shape is UNKNOWN_SHAPE)
-    ):
+    loses_shape = (edge.shape is UNKNOWN_SHAPE) != (host.shape is UNKNOWN_SHAPE)
+    if len(host.users) > 1 or edge.size != size_of(step.shape) or loses_shape:
         return False
     if host.dtype != step.dtype and min(INTEGERS.get(each.dtype, 32) for each in (host, step)) < 32:
         return False  # narrow whole numbers may wrap around in between
@@ -64,13 +61,8 @@ def fuse_mean(step: Step) -> bool:
     """ReduceSum -> Div by the count  =>  ReduceMean."""
     edge = step.inputs[0]
     total = edge.step
-    if (
-        total.kind != "ReduceSum"
-        or total.literal
-        or not step.factor
-        or any(step.operands[1:])
-        or total.shape is UNKNOWN_SHAPE
-    ):
+    is_sum = total.kind == "ReduceSum" and not total.literal and total.shape is not UNKNOWN_SHAPE
+    if not (is_sum and step.only_scales and step.factor):
         return False
     count = total.inputs[0].size // max(size_of(total.shape), 1)
     if not isclose(step.factor.value * count, 1, rel_tol=2 * step.factor.error_bound) or not private(step, total):
