@@ -7,6 +7,7 @@ from flatbuffers import flexbuffers
 
 import mdiff
 from mdiff.diffing.compare import compare
+from mdiff.errors import MdiffError
 from mdiff.graph import Encoding, Stored
 from mdiff.readers import read
 from mdiff.results.diff import Impact
@@ -152,7 +153,7 @@ def test_blockwise_weights(tmp_path, blocks, grid, zero_points):
     assert_runs_as_litert(main.model.save(tmp_path), [np.sign(random.standard_normal((1, 64), np.float32))], 0.2)
 
 
-def test_block_sparse_weights(tmp_path):
+def block_sparse(folder, segments=(0, 2, 3), indices=(0, 2, 1), count=6):
     def level(size=0, segments=None, indices=None):
         if segments is None:
             return table("DimensionMetadata", denseSize=size)
@@ -161,14 +162,28 @@ def test_block_sparse_weights(tmp_path):
         return table("DimensionMetadata", format=1, arraySegmentsType=1, arrayIndicesType=1, **lists)
 
     model = Flatbuffer()
-    levels = [level(2), level(0, [0, 2, 3], [0, 2, 1]), level(2)]
+    levels = [level(2), level(0, list(segments), list(indices)), level(2)]
     sparsity = table("SparsityParameters", traversalOrder=[0, 1, 2], blockMap=[1], dimMetadata=levels)
-    values = model.buffer(np.arange(1, 7, dtype=np.float32).tobytes())
+    values = model.buffer(np.arange(1, count + 1, dtype=np.float32).tobytes())
     model.main.op("DENSIFY", [model.main.tensor((2, 6), buffer=values, sparsity=sparsity)], [model.main.output((2, 6))])
-    graph = read(model.save(tmp_path)).main
+    return read(model.save(folder)).main
+
+
+def test_block_sparse_weights(tmp_path):
+    graph = block_sparse(tmp_path)
     assert run_lowered(graph, [])[0].tolist() == [[1, 2, 0, 0, 3, 4], [0, 0, 5, 6, 0, 0]]
     (weight,) = graph.constants.values()
     assert weight.cutter(0).cut(slice(1, 2)).array().tolist() == [[0, 0, 5, 6, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"segments": (0, 3)}, {"segments": (0, 3, 2)}, {"indices": (0, 3, 1)}, {"indices": (0, -1, 1)}, {"count": 1}],
+)
+def test_sparse_weights_that_do_not_fit_are_refused_when_read(fault, tmp_path):
+    (weight,) = block_sparse(tmp_path, **fault).constants.values()
+    with pytest.raises(MdiffError, match="corrupt"):
+        weight.array()
 
 
 def binary(model, op, operand, dtype="float32"):

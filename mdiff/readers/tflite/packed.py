@@ -38,7 +38,7 @@ class _Level(NamedTuple):
         if self.segments is None:
             borders = np.arange(entries.start, entries.stop + 1) * self.size
         else:
-            borders = self.segments[entries.start : entries.stop + 1].astype(np.intp)
+            borders = self.segments[entries.start : entries.stop + 1].astype(np.intp).reshape(len(entries) + 1)
         own = range(borders[0], borders[-1])
         if own.start < 0 or len(own) > most or self.size > most:
             raise ValueError("more places than the shape has")
@@ -69,7 +69,7 @@ def sparse(values: Stored, shape: Shape, table: Any) -> Tensor:
             if indices.min(initial=0) < 0 or int(indices.max(initial=0)) * width + width > max(shape[axis], 1):
                 raise ValueError("an index outside its axis")
             places = places.repeat(counts) + np.multiply(indices, width * prod(shape[axis + 1 :]), dtype=np.intp)
-        dense.reshape(-1)[places] = values.array()[entries.start : entries.stop]
+        dense.reshape(-1)[places] = values.array()[entries.start : entries.stop].reshape(len(places))
         return dense
 
     return by_rows(values.dtype, shape, _checked(values, rows), grain if is_by_rows else None, nbytes=values.nbytes)
