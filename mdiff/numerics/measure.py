@@ -6,14 +6,13 @@ import numpy as np
 
 from mdiff.graph import Array, Tensor, slabs
 from mdiff.graph.dtypes import BITS, FLOATS, INTEGERS, widened
+from mdiff.graph.strides import in_rows, memory_order
 from mdiff.numerics.allowance import Allowance
 from mdiff.numerics.error_model import is_quantised, saturated, vanished
 from mdiff.numerics.measurement import ASTRAY, FAR, Measurement
 
 SMALL = 1 << 17  # values; so few may be masks or settings, whose squares need double precision
 _LONG_ROW = 256  # values
-_CACHE_LINE = 64  # bytes
-_TILE, _TILE_ROWS = 1 << 16, 128  # values that are transposed at once, and the fewest rows
 
 
 def identical(a: Tensor, b: Tensor) -> bool:
@@ -34,13 +33,13 @@ def measure(a: Tensor, b: Tensor, axis: int, scale: float = 1, scale_bound: floa
     @np.errstate(all="ignore")
     def measured(part: slabs.Part) -> tuple[Measurement, int]:
         values = np.broadcast_arrays(*(np.atleast_1d(tensor.array()) for tensor in part.tensors))
-        order = _memory_order(values[is_quantised(b)])  # so that its error bounds need not be moved too
+        order = memory_order(values[is_quantised(b)])  # so that its error bounds need not be moved too
 
         def bound_of(side: int) -> Array | None:
             bound = part.tensors[side].error_bound()
-            return None if bound is None else _in_rows(np.broadcast_to(bound, values[0].shape).transpose(order))
+            return None if bound is None else in_rows(np.broadcast_to(bound, values[0].shape).transpose(order))
 
-        p, q = (np.require(widened(_in_rows(each.transpose(order))), work, ["C", "A"]) for each in values)
+        p, q = (np.require(widened(in_rows(each.transpose(order))), work, ["C", "A"]) for each in values)
         chunk = _Chunk(p if scale == 1 else p * scale, q, order.index(axis), (a, b))
         if is_small:  # a few values of any large matrix underflow; it only matters when most of a constant does
             chunk.count_vanished()
@@ -85,7 +84,7 @@ class _Chunk:
                 clipped = beyond & _at_last_code(p, q, allowed, min(bits))
                 beyond, found.clipped = beyond & ~clipped, _count(clipped)
             found.far, found.astray = (_count(beyond & ~(error < times * allowed)) for times in (FAR, ASTRAY))
-        clamped = beyond & ((p < 0) == (q < 0)) & (_at_end(q, p) | _at_end(p, q))
+        clamped = beyond & (_at_end(q, p) | _at_end(p, q))
         found.beyond_by_channel = beyond.reshape(self._around_channels).sum(axis=(0, 2), dtype=np.int32)
         found.saturated, found.clamped = _count(cut), _count(clamped)
         found.flipped = _count(beyond & (abs(p + q) <= allowed))
@@ -115,7 +114,12 @@ def _at_last_code(p: Array, q: Array, step: Array, bits: int) -> Array:
 
 
 def _at_end(cut: Array, whole: Array) -> Array:
-    return np.asarray((abs(whole) > abs(cut)) & (cut != 0) & ((cut == cut.max()) | (cut == cut.min())))
+    """Where `cut` has its largest or least value, and `whole` lies further out."""
+    marks: Array = (cut == cut.max()) | (cut == cut.min())
+    at = np.flatnonzero(marks)
+    ends, others = cut.take(at), whole.take(at)
+    marks.put(at, (abs(others) > abs(ends)) & (ends != 0) & ((ends < 0) == (others < 0)))
+    return marks
 
 
 def _count(marks: Array) -> int:
@@ -127,33 +131,6 @@ def _same_bytes(a: Array, b: Array) -> bool:
         return False
     if a.size <= SMALL or a.dtype.kind not in "fiub":
         return a.tolist() == b.tolist() if a.dtype.kind == "O" else a.tobytes() == b.tobytes()
-    order = _memory_order(a)
-    ours, theirs = (_in_rows(values.transpose(order)).view(f"u{a.itemsize}") for values in (a, b))
+    order = memory_order(a)
+    ours, theirs = (in_rows(values.transpose(order)).view(f"u{a.itemsize}") for values in (a, b))
     return np.array_equal(ours, theirs)
-
-
-def _memory_order(values: Array) -> list[int]:
-    return sorted(range(values.ndim), key=lambda axis: (values.shape[axis] > 1, -abs(values.strides[axis])))
-
-
-def _in_rows(values: Array) -> Array:
-    """With neighbours along the last axis side by side in memory.
-
-    Rows whose length is a power of two compete for a few places in the cache, which makes transposing them up to eight
-    times slower. So a few at a time are first copied into rows of an odd number of cache lines.
-    """
-    if values.size < SMALL // 16 or 0 in values.strides:
-        return values
-    order = _memory_order(values)
-    length = values.shape[order[-1]]
-    if order[-1] == values.ndim - 1 or length * values.itemsize < _CACHE_LINE:
-        return values
-    padded = (-(-length * values.itemsize // _CACHE_LINE) | 1) * _CACHE_LINE // values.itemsize
-    result, rows = np.empty(values.shape, values.dtype), max(_TILE_ROWS, _TILE * values.shape[-1] // values.size)
-    outer = values[..., :rows].transpose(order).shape[:-1]
-    spaced = np.empty((*outer, padded), values.dtype)[..., :length].transpose(np.argsort(order))
-    for start in range(0, values.shape[-1], rows):
-        tile = values[..., start : start + rows]
-        (staged := spaced[..., : tile.shape[-1]])[...] = tile
-        result[..., start : start + rows] = staged
-    return result

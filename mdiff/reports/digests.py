@@ -8,6 +8,7 @@ import numpy as np
 
 from mdiff.graph import UNKNOWN_SHAPE, Graph, Node, Tensor
 from mdiff.graph.slabs import in_order
+from mdiff.graph.strides import in_rows
 from mdiff.results.diff import Change, Impact, Row, WeightPair
 
 
@@ -20,7 +21,7 @@ def tensor_digest(tensor: Tensor) -> str:
     hashed = sha256(f"{tensor.dtype}{[-1] if tensor.shape is UNKNOWN_SHAPE else list(tensor.shape)}".encode())
     for part in in_order(tensor):
         if (values := np.atleast_1d(part.values())).size:
-            hashed.update(repr(values.tolist()).encode() if values.dtype.hasobject else values.tobytes())
+            hashed.update(repr(values.tolist()).encode() if values.dtype.hasobject else in_rows(values).tobytes())
     return hashed.hexdigest()
 
 
