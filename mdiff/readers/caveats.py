@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mdiff.graph import Model
+from mdiff.graph import Graph, Model
 
 _OF_FORMATS = {"dlc": "a DLC dump omits some parameters and per-channel scales, and those were not compared"}
 _OF_OPS = {  # as their files spell them
@@ -24,6 +24,7 @@ _OF_OPS = {  # as their files spell them
     ),
     **dict.fromkeys(("aten.empty.memory_format", "aten.empty_like"), "the values of torch.empty were taken as zeros"),
 }
+NO_CELL_LIMIT = 500  # converters give Core ML's LSTM a limit of this or more to mean none
 
 
 def caveats(a: Model, b: Model) -> Iterator[str]:
@@ -36,4 +37,15 @@ def caveats(a: Model, b: Model) -> Iterator[str]:
 
 def _of_ops(model: Model) -> dict[str, None]:
     ops = {node.op for graph in model.graphs.values() for node in graph.walk()}
-    return {text: None for op, text in _OF_OPS.items() if op in ops}
+    of_settings = (text for graph in model.graphs.values() for text in _of_core_ml_settings(graph))
+    return dict.fromkeys([*(text for op, text in _OF_OPS.items() if op in ops), *of_settings])
+
+
+def _of_core_ml_settings(graph: Graph) -> Iterator[str]:
+    guarded = set(graph.constants)  # coremltools puts a select before an index that may be negative
+    for node in graph.walk():
+        guarded.update(node.outputs if node.op == "select" else ())
+        if "validate_indices" in node.attributes and node.op.islower() and guarded.isdisjoint(node.inputs[1:2]):
+            yield "from iOS 17, Core ML leaves a negative index to the device; it was read as counting from the end"
+        if node.attributes.get("params.cellClipThreshold", 0) >= NO_CELL_LIMIT:
+            yield f"an LSTM's cellClipThreshold of {NO_CELL_LIMIT} or more was read as no limit"

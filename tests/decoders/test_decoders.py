@@ -139,3 +139,18 @@ def grouped(axis, heads=4):
 )
 def test_heads_are_named(other, text):
     assert text in causes_of(diff(grouped(2), other).rows)[0].text
+
+
+def with_stored_mask(mask):
+    body = """k = Transpose <perm = [0, 2, 1]> (x); scores = MatMul(x, k); n = Shape <start = 1, end = 2> (x);
+        ends = Concat <axis = 0> (n, n); kept = Slice(mask, starts, ends); masked = Where(kept, scores, low);
+        shares = Softmax(masked); y = MatMul(shares, x)"""
+    return model(body, x="float[N, L, 8] x", mask=mask, starts=[0, 0], low=-1e9)
+
+
+def test_one_entry_of_a_stored_mask():
+    causal = np.tri(100, dtype=bool)
+    edited = causal.copy()
+    edited[70, 3] = False
+    assert_quiet(diff(with_stored_mask(edited), with_stored_mask(edited)))
+    assert "equal up to L = 70" in the_cause(with_stored_mask(causal), with_stored_mask(edited))

@@ -50,10 +50,12 @@ class Pair(NamedTuple):
 def pair(seed):
     plan = recipe(seed)
     a, twin, b = plan.build()
-    if seed % 4 == 3:  # the recipe's edit gives way to a blind one
+    exact = None
+    if seed % 4 == 3:  # the recipe's edit gives way to a blind one, which may only take a rounding away
+        exact = plan.exact()
         b, edit = _mutant(a, twin, random.Random(seed))
         plan = plan._replace(b=plan.twin, edit=edit)
-    truth, sample = oracle.sort(a, twin, b, plan.lossy)
+    truth, sample = oracle.sort(a, twin, b, plan.lossy, exact)
     witness = None if sample is None else oracle.feeds(a)[sample]
     return Pair(plan, a.model, b.model, b.model != twin.model, truth, witness)
 

@@ -64,7 +64,7 @@ def constant(model, graph, node, rng):
         values = numpy_helper.to_array(stored).copy()
         at = rng.choice([..., np.unravel_index(rng.randrange(values.size), values.shape)])
         with np.errstate(all="ignore"):
-            values[at] = rng.choice([np.negative, np.zeros_like, lambda v: v + 1, lambda v: v * 2])(values[at])
+            values[at] = values[at].astype(float) * rng.choice([-1, 0, 1, 2]) + rng.choice([0, 0, 1])
         stored.CopyFrom(numpy_helper.from_array(values, stored.name))
 
 

@@ -137,8 +137,11 @@ def _cost(one, other):
 
 
 @np.errstate(all="ignore")
-def sort(a, twin, b, lossy):
-    """The truth about A against B, and the sample of `feeds` that shows a difference, if there is one."""
+def sort(a, twin, b, lossy, exact=None):
+    """The truth about A against B, and the sample of `feeds` that shows a difference, if there is one.
+
+    `exact` is A without its roundings. If it is given, B must also be far further from that than A is.
+    """
     fed, edited = feeds(a), b.model != twin.model
     ran_a, ran_twin = Run(a, fed), Run(twin, fed)
     ran_b = Run(b, fed) if edited else ran_twin
@@ -148,6 +151,8 @@ def sort(a, twin, b, lossy):
     finite = ran_a.finite & ran_twin.finite & ran_b.finite
     ordinary = (index < ORDINARY) & finite
     shown = (error > VISIBLE) & (error > MARGIN[lossy] * noise)
+    if exact and exact.model != a.model:
+        shown &= errors(Run(exact, fed), ran_b) > MARGIN[True] * errors(Run(exact, fed), ran_a)
 
     # NaN on typical inputs is no extreme.
     if (witnesses := shown & (ordinary | ((index < TYPICAL) & ran_a.finite))).any():

@@ -19,6 +19,10 @@ class Step:
     damage: tuple | None = None  # a weight and what happens to it
     skip: int = 0  # add the input of this block (1), or of the one before (2), to the result
 
+    @property
+    def is_lossy(self):
+        return self.form in BLOCKS[self.block].lossy
+
     def __str__(self):
         edits = [f"{name}={getattr(value, '__name__', value)}" for name, value in self.settings.items()]
         notes = [self.form, *edits, *[": ".join(self.damage or ())] * bool(self.damage)]
@@ -42,12 +46,17 @@ class Recipe(NamedTuple):
 
     @property
     def lossy(self):
-        return any(a.form != b.form and {a.form, b.form} & {*BLOCKS[a.block].lossy} for a, b in zip(self.a, self.twin))
+        return any(a.form != b.form and (a.is_lossy or b.is_lossy) for a, b in zip(self.a, self.twin))
 
     def build(self):
         """A, its twin and B."""
         a, twin = build(self.a, self.tap), build(self.twin, self.tap, self.named)
         return a, twin, build(self.b, self.tap, self.named) if self.edit else twin
+
+    def exact(self):
+        """A in single precision throughout."""
+        steps = [replace(step, form=BLOCKS[step.block].forms[0]) if step.is_lossy else step for step in self.a]
+        return build(steps, self.tap)
 
     def __str__(self):
         lines = [f"{side}: {' → '.join(map(str, steps))}" for side, steps in (("A", self.a), ("B", self.b))]

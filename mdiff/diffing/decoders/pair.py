@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mdiff.diffing.decoders import caches, rotary, stand_ins
+from mdiff.diffing.decoders import caches, rotary, stand_ins, tables
 from mdiff.diffing.decoders.attention import Pattern, Patterns, scores_shape, unmasked
 from mdiff.diffing.decoders.decoder import ADDED, INVERTED, ONES, Decoder, is_whole, padded, positions
 from mdiff.diffing.decoders.wiring import Edits
@@ -215,6 +215,8 @@ class DecoderPair(Pair):
     def _decode_masks(self, side: int, sizes: Sizes) -> None:
         """Find what the values of the mask inputs mean, and see that the masks are nothing but masks."""
         decoder = self.decoders[side]
+        if not tables.masks_are_banded(decoder.wiring, decoder.attentions):
+            raise Unknown
         for coding in (ONES, ADDED, *[INVERTED] * any(port in self.alone[side] for port in decoder.masks)):
             decoder.coding = coding
             found = self._patterns(side, self.sweep(side, sizes, self.feeds(side, sizes)))

@@ -50,10 +50,10 @@ class Prover:
         return [reader for reader in dict.fromkeys(found) if reader.number > claim.number]
 
     def is_independent(self, claim: Claim, others: Set[Claim]) -> bool:
-        """Whether a gap's own trial neither takes any of the others as true nor runs their steps."""
+        """Whether a gap's own trial neither takes any of the others as true nor touches their steps."""
         if not (claim.gap and (region := region_of(self._claims, claim))):
             return False
-        steps = set(region.steps)
+        steps = {*region.steps, *(step for source in region.sources if not source.claim for step, _ in source.outputs)}
         relied_on = (other in region.premises or claim in self._relied_on_by.get(other, ()) for other in others)
         return not any(relied_on) and all(steps.isdisjoint((other.a, other.b)) for other in others)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mdiff.graph import Untranslatable
+from mdiff.readers.caveats import NO_CELL_LIMIT
 from mdiff.readers.coreml.network.layer import Layer, LayerTranslation
 
 # Each with the only alpha and beta that it may have. Converters also leave both unset.
@@ -20,7 +21,6 @@ _ACTIVATIONS: dict[str, tuple[Any, ...]] = {
 _LSTM_GATES = ("inputGate", "forgetGate", "outputGate", "blockInput")
 _GRU_GATES = ("resetGate", "outputGate", "updateGate")
 _DEFAULT_CLIP = 50.0
-_NO_CLIP = 500  # converters write a cell limit of this or more to mean none
 
 
 def _activation(message: Any) -> str:
@@ -86,7 +86,7 @@ def _lstm(layer: Layer, holders: Sequence[Any], activations: Sequence[Any], **se
     options, size = layer.params.params, layer.params.outputVectorSize
     if options.coupledInputAndForgetGate:
         raise Untranslatable
-    if options.cellClipThreshold < _NO_CLIP:
+    if options.cellClipThreshold < NO_CELL_LIMIT:
         settings["clip"] = options.cellClipThreshold or _DEFAULT_CLIP
     tensors: dict[str, str] = {}
     for holder, suffix in zip(holders, ("", "_back")):
