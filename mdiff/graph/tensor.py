@@ -182,7 +182,7 @@ class Stored(Packed):
             starts = range(start, self.nbytes, self.nbytes // rows)
             return Packed(self.dtype, shape, partial(self._read, starts, stop - start))
 
-        return (READ * rows, columns) if self.nbytes > _LARGEST_MAPPED else super()._columns(rows)
+        return (READ * rows, columns) if rows == 1 or self.nbytes > _LARGEST_MAPPED else super()._columns(rows)
 
     def _read(self, starts: Sequence[int], length: int) -> memoryview:
         joined, end = np.empty(len(starts) * length, np.uint8).data, self.nbytes

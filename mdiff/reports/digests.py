@@ -21,7 +21,7 @@ def tensor_digest(tensor: Tensor) -> str:
     hashed = sha256(f"{tensor.dtype}{[-1] if tensor.shape is UNKNOWN_SHAPE else list(tensor.shape)}".encode())
     for part in in_order(tensor):
         if (values := np.atleast_1d(part.values())).size:
-            hashed.update(repr(values.tolist()).encode() if values.dtype.hasobject else in_rows(values).tobytes())
+            hashed.update(repr(values.tolist()).encode() if values.dtype.hasobject else in_rows(values).ravel().data)
     return hashed.hexdigest()
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdiff.errors import MdiffError
-from mdiff.graph import Array, Decoded, Shape, Stored, Tensor, dtypes
+from mdiff.graph import Array, Decoded, Shape, Stored, Tensor, dtypes, slabs
 from mdiff.graph.compression import by_rows
 from mdiff.graph.shapes import narrowed
 from mdiff.readers.kit.files import MAX_EXPANDED_ELEMENTS, check_shape
@@ -69,7 +69,10 @@ def sparse(values: Stored, shape: Shape, table: Any) -> Tensor:
             if indices.min(initial=0) < 0 or int(indices.max(initial=0)) * width + width > max(shape[axis], 1):
                 raise ValueError("an index outside its axis")
             places = places.repeat(counts) + np.multiply(indices, width * prod(shape[axis + 1 :]), dtype=np.intp)
-        dense.reshape(-1)[places] = values.array()[entries.start : entries.stop].reshape(len(places))
+        if entries.stop > values.size:
+            raise ValueError("fewer values than places")
+        if entries:
+            dense.reshape(-1)[places] = slabs.cutter(values, -1).cut(slice(entries.start, entries.stop)).array()
         return dense
 
     return by_rows(values.dtype, shape, _checked(values, rows), grain if is_by_rows else None, nbytes=values.nbytes)
