@@ -1,6 +1,6 @@
 """Damaged models, through the readers alone or through the whole program.
 
-For a longer run: `python -m tests.fuzz.fuzzing read|compare FIRST_SEED COUNT [FAMILY ...]`.
+For a longer run: `python -m tests.fuzz.fuzzing read|compare|run|values FIRST_SEED COUNT [FAMILY ...]`.
 """
 
 import random
@@ -20,6 +20,7 @@ from mdiff.reports.export import export
 from mdiff.request import Request
 from mdiff.tui.state.weights import profile
 from tests.fuzz.families import FAMILIES, family_called
+from tests.run import fuzzing as runs
 
 
 def fuzz(trial, seeds, names=()):
@@ -69,6 +70,17 @@ def comparing(family, chance, folder):
     return "differs" if reported(sound, damaged).differs else "same"
 
 
+def running(family, chance, folder):
+    """A damaged model that opens can be run against the sound one, or the result says how far."""
+    model, weights = chance.choice(family.models)
+    edited = _edited(model, family.damage, chance)
+    sound, damaged = _saved(folder, family.side_file, weights, sound=model, damaged=edited)
+    try:
+        return runs.on_models(sound, damaged, chance)
+    except MdiffError as error:
+        return _refusal(error, damaged)
+
+
 def reported(*sources):
     """The comparison, once every report on it has been written without a warning."""
     with warnings.catch_warnings(action="error"):
@@ -101,4 +113,5 @@ def _refusal(error, path):
 
 if __name__ == "__main__":
     trial, first, count, *names = sys.argv[1:]
-    print(fuzz({"read": reading, "compare": comparing}[trial], range(int(first), int(first) + int(count)), names))
+    trials = {"read": reading, "compare": comparing, "run": running, "values": runs.on_values}
+    print(fuzz(trials[trial], range(int(first), int(first) + int(count)), names))

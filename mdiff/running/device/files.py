@@ -1,7 +1,6 @@
 """Finding the tensors in a dump, and the tensors of a model that they are."""
 
 import re
-import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from mdiff.errors import MdiffError
 from mdiff.graph import Array, dtypes
@@ -70,9 +70,9 @@ def _in(file: Path, root: Path) -> Iterator[Entry]:
     """Some tools make a folder of each slash in a name."""
     name = file.relative_to(root).with_suffix("").as_posix() if file.suffix else ""
     if file.suffix == ".npz":
-        with reading(file), zipfile.ZipFile(file) as archive:
-            keys = [key.removesuffix(".npy") for key in archive.namelist()]
-        yield from (Entry(key, partial(_from_archive, file, key)) for key in keys)
+        with reading(file):
+            archive = NpzFile(file.open("rb"), own_fid=True)  # once, since its index is long; it closes itself
+        yield from (Entry(key, partial(_from_archive, file, archive, key)) for key in archive)
     elif file.suffix in (".npy", ".raw", ".bin") and file.is_file():
         yield Entry(name, partial(_from_array if file.suffix == ".npy" else _from_raw, file))
 
@@ -81,8 +81,8 @@ def _given(name: str, values: object, *_: object) -> Array:
     return native(values, f"dump: {name}")
 
 
-def _from_archive(file: Path, key: str, *_: object) -> Array:
-    with reading(file), np.load(file, allow_pickle=False) as archive:
+def _from_archive(file: Path, archive: Mapping[str, Array], key: str, *_: object) -> Array:
+    with reading(file):
         return native(archive[key], f"{file}: {key}")
 
 

@@ -27,7 +27,9 @@ class Precision(NamedTuple):
         if len(seen) < 2 or is_round(seen):
             return cls()
         step, span = _step(seen), float(seen[-1] - seen[0])
-        narrow = [name for name in ("bfloat16", "float16") if (Rounded().store(seen, name) == seen).all()]
+        # Not by a cast to bfloat16, whose library takes a third of a second to load.
+        fits = {"bfloat16": seen.view(np.uint32) & 0xFFFF == 0, "float16": Rounded().store(seen, "float16") == seen}
+        narrow = [name for name, exact in fits.items() if exact.all()]
         if step and (span < 256 * step or not narrow):  # narrow floats lie on a grid too, but on a far finer one
             return cls.quantised(step, span)
         return cls(narrow[0] if narrow else SINGLE)
