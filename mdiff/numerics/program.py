@@ -6,10 +6,11 @@ from functools import cached_property
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
-from mdiff.graph import Array, Encoding, Graph, Node, Op, Stored, Tensor, dtypes
+from mdiff.graph import UNSTATED, Array, Encoding, Graph, Node, Op, Stored, Tensor, dtypes
 from mdiff.graph.derived import Cached
 from mdiff.numerics import quantised
 from mdiff.ops import kinds
+from mdiff.ops.signatures import screened
 
 SINGLE = "float32"
 QUANTISED = "quantised"
@@ -37,13 +38,16 @@ class Cone(NamedTuple):
 
 
 class Program:
-    def __init__(self, graph: Graph, memory: int = 0) -> None:
-        """`memory` is the bytes that may be spent on keeping the weights that were last decoded."""
+    def __init__(self, graph: Graph, memory: int = 0, from_file: bool = False) -> None:
+        """`memory` is the bytes that may be spent on keeping the weights that were last decoded.
+
+        The ops of a graph that comes straight `from_file` may be malformed.
+        """
         self.graph, self._decoded = graph, _Recent(memory) if memory else None
         self.instructions: list[Instruction] = []
         self.producers: dict[str, Instruction] = {}
         for node in graph.nodes:
-            for op in node.meaning:
+            for op in map(screened, node.meaning) if from_file else node.meaning:
                 first = self.producers.get(op.inputs[0]) if op.inputs else None
                 for part in quantised.opened(op, first and first.op, graph.constants):
                     self._add(part, node)
@@ -139,10 +143,10 @@ class Program:
     @cached_property
     def storages(self) -> frozenset[str]:
         """The ways in which it keeps real numbers: float types, and `QUANTISED` for any kind of codes."""
-        ops = [op for node in self.graph.walk() for op in node.meaning]
+        ops = [screened(op) for node in self.graph.walk() for op in node.meaning]
         floats = [tensor for tensor in self.graph.constants.values() if tensor.dtype in dtypes.FLOATS]
         found = {tensor.storage if tensor.storage in dtypes.FLOATS else QUANTISED for tensor in floats}
-        casts = {dtypes.BY_CODE[op.attrs["to"]] for op in ops if isinstance(op.attrs.get("to"), int)}
+        casts = {dtypes.BY_CODE[op.attrs["to"]] for op in ops if op.kind == "Cast" and op.attrs["to"] is not UNSTATED}
         found |= NARROW & {*casts, *self.dtypes.values(), *(tensor.dtype for tensor in floats)}
         return frozenset({SINGLE, *found, *(QUANTISED for op in ops if op.kind in quantised.KINDS)})
 

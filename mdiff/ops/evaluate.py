@@ -11,6 +11,7 @@ from mdiff.ops.infer import as_op
 from mdiff.ops.kernels import Kernel
 from mdiff.ops.lowering import CannotRun
 from mdiff.ops.sessions import run_op
+from mdiff.ops.signatures import has_ranks
 from mdiff.ops.table import info
 
 LARGEST_COUNT = 1 << 16  # in a setting, such as a window's size: ONNX Runtime may loop that often, unstoppably
@@ -25,8 +26,11 @@ def apply(op: Op, operands: Sequence[Any], captured: Sequence[str] = ()) -> list
     numbers = (n for value in op.attrs.values() for n in (value if isinstance(value, tuple) else (value,)))
     if any(isinstance(n, int) and abs(n) > LARGEST_COUNT for n in numbers):
         raise CannotRun(f"a setting of {op.kind} is above the limit of {LARGEST_COUNT:,}")
-    if "Conv" in op.kind and any(isinstance(x, np.ndarray) and not x.size for x in operands[1:]):
-        raise CannotRun(f"the filters of {op.kind} are empty")  # on which ONNX Runtime never returns
+    no_groups = "Conv" in op.kind and op.attrs.get("group", 1) < 1
+    if no_groups or ("Conv" in op.kind and any(isinstance(x, np.ndarray) and not x.size for x in operands[1:])):
+        raise CannotRun(f"the filters of {op.kind} are empty")  # on which ONNX Runtime crashes, or never returns
+    if not has_ranks(op.kind, [Inline(x) if isinstance(x, np.ndarray) else None for x in operands]):
+        raise CannotRun(f"an operand of {op.kind} has the wrong rank")
     return run_op(op, operands, captured)
 
 

@@ -144,6 +144,11 @@ def is_well_formed(op: Op) -> bool:
     return kind != "If" or all(len(op.attrs[branch].outputs) == len(op.outputs) for branch in REQUIRED[kind])
 
 
+def screened(op: Op) -> Op:
+    """One that is not well formed is taken out of the vocabulary, so that nothing tries to run it."""
+    return op if is_well_formed(op) else Op(f"malformed.{op.kind}", op.inputs, op.outputs, op.attrs)
+
+
 def has_ranks(kind: str, operands: Sequence[Typed | None]) -> bool:
     ranks = RANKS.get(kind)
     return not ranks or all(

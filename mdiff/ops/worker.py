@@ -62,6 +62,12 @@ class Worker:
             child.kill()
             child.wait()
 
+    def close(self) -> None:
+        """Once no thread uses it."""
+        self.dismiss()
+        if self._child:
+            self._bury(self._child)
+
     def _bury(self, child: subprocess.Popen[bytes]) -> int:
         self._child = None
         with suppress(OSError):  # what was left to write has no reader
@@ -83,7 +89,7 @@ def borrowed() -> Iterator[Worker]:
         idle.append(worker)
         raise
     except BaseException:
-        worker.dismiss()
+        worker.close()
         raise
     idle.append(worker)
 

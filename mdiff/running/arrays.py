@@ -1,8 +1,6 @@
 """Arrays that the user saved, and the ports that they belong to."""
 
 import re
-import zipfile
-import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,7 +58,9 @@ def native(values: object, what: str) -> Array:
     array = np.asarray(values)
     if array.dtype.kind not in "biufU":
         raise MdiffError(f"{what} holds {array.dtype}, not numbers or text")
-    return array.astype(object if array.dtype.kind == "U" else array.dtype.newbyteorder("="), copy=False)
+    held = {"U": object, "g": np.float64}.get(array.dtype.char, array.dtype.newbyteorder("="))  # text, and long doubles
+    with np.errstate(over="ignore"):
+        return array.astype(held, copy=False)
 
 
 @contextmanager
@@ -69,7 +69,9 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise MdiffError(f"{path}: {error.strerror or error}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except MdiffError:
+        raise
+    except Exception as error:  # those of zipfile, zlib and NumPy's parser of headers have no common base
         raise MdiffError(f"{path}: not an .npz or .npy file of plain arrays, as numpy.savez writes them") from error
 
 

@@ -72,6 +72,8 @@ class Feeder:
                     port, _limits(self._programs[1], port)
                 )
                 self.fed[port.name] = Fed(port.name, shape, False, f"{what}, only in B")
+            elif feeds[port.tensor].dtype == object and port.value.dtype != "string":
+                raise CannotRun(f"its input {port.name} takes {port.value.dtype}, not text")
             elif shape is not UNKNOWN_SHAPE and feeds[port.tensor].shape != shape:
                 raise CannotRun(f"its input {port.name} takes {list(shape)}, not {list(feeds[port.tensor].shape)}")
         return feeds

@@ -38,7 +38,7 @@ class Runner:
 
     def __init__(self, base: Model, options: RunOptions, started: Runtimes) -> None:
         self._options, self._runtimes = options, started
-        self._program_of = cache(partial(Program, memory=DECODED_WEIGHTS))
+        self._program_of = cache(partial(Program, memory=DECODED_WEIGHTS, from_file=True))
         self._groups = grouped(base.main if base.graphs else Graph(""), options)
         self._count = sum(len(group.samples) for group in self._groups)
         self._dumps = None if options.dump is None else per_sample(options.dump, self._count)

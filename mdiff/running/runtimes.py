@@ -68,8 +68,12 @@ class Runtimes:
 
 @contextmanager
 def runtimes() -> Iterator[Runtimes]:
-    with ThreadPoolExecutor(1) as thread, borrowed() as worker:
-        yield (started := Runtimes(thread, worker))
+    with borrowed() as worker, ThreadPoolExecutor(1) as thread:
+        try:
+            yield (started := Runtimes(thread, worker))
+        except BaseException:
+            worker.dismiss()  # or else the thread would wait for it
+            raise
         with suppress(CannotRun):
             if started.used:
                 thread.submit(worker.call, time_limit(0, {}), _unload).result()
@@ -81,6 +85,7 @@ def _handed_over(source: str | bytes) -> str | bytes:
     return Path(os.fsdecode(source)).read_bytes() if odd else source
 
 
+@np.errstate(all="ignore")
 def _typed(values: Array, dtype: str) -> Array:
     if dtype in dtypes.INTEGERS and values.dtype.kind == "f":
         return np.asarray(Rounded().quantise(values, dtype))

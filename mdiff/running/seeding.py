@@ -12,6 +12,7 @@ from mdiff.graph import UNKNOWN_SHAPE, Array, Graph, Op, Port, Shape, Value, dty
 from mdiff.numerics.error_model import HALF_MAX
 from mdiff.ops import kinds
 from mdiff.ops.runtime import CannotRun
+from mdiff.ops.signatures import screened
 from mdiff.running.samples import named_dims
 
 LARGEST_INPUT = 1 << 30  # values
@@ -145,7 +146,7 @@ class Seeds:
     @cached_property
     def _readers(self) -> defaultdict[str, list[Op]]:
         readers = defaultdict(list)
-        for op in (op for node in self._graph.walk() for op in node.meaning):
+        for op in (screened(op) for node in self._graph.walk() for op in node.meaning):
             for name in filter(None, op.inputs):
                 readers[name].append(op)
         return readers

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.fuzz.fuzzing import comparing, fuzz, reading
+from tests.fuzz.fuzzing import comparing, fuzz, reading, running
+from tests.run.fuzzing import on_values
 
 ROUNDS = {
     **{"onnx ops": 600, "tflite ops": 200, "mil text": 500, "dlc dump": 500, "openvino ops": 400, "pt2": 300},
@@ -19,3 +20,11 @@ def test_corrupt_files_open_or_are_refused(family):
 
 def test_damaged_models_are_compared_or_refused():
     assert fuzz(comparing, range(40), ROUNDS).keys() == {"refused", "same", "differs"}
+
+
+def test_damaged_models_are_run_as_far_as_they_can_be():
+    assert fuzz(running, range(60), ROUNDS).keys() >= {"refused", "not run in full", "ran"}
+
+
+def test_damaged_values_are_run_or_refused():
+    assert fuzz(on_values, range(160), ["onnx ops"]).keys() == {"refused", "not run in full", "ran"}

@@ -1,8 +1,6 @@
 """Runs of damaged models, and of sound ones on damaged files of values. For `tests.fuzz.fuzzing`."""
 
-import io
 import warnings
-from contextlib import suppress
 
 import numpy as np
 from PIL import Image

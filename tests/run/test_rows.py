@@ -93,6 +93,16 @@ def test_half_precision_is_rounded_as_a_cast_does():
         assert Rounded().store(values, "float16").tobytes() == values.astype(np.float16).astype(np.float32).tobytes()
 
 
+@pytest.mark.parametrize(
+    "broken",
+    ["h = MatMul(x)", 'h = Cast<to="">(x)', "h = Cast<to=99>(x)", "g, h = Tanh(x)", "h = Conv<group=0>(e, k)"],
+)
+def test_a_malformed_op_is_not_run(broken):
+    constants = {"e": noise(1, 0, 4), "k": noise(1, 1, 1)}
+    found = run(model("h = Tanh(x) y = Add(h, x)"), model(f"{broken} y = Add(h, x)", **constants))
+    assert any(" was run up to " in text for text in found.unchecked)
+
+
 def hazards(found):
     return [text for figures in found.rows.values() for text in figures.events]
 

@@ -56,7 +56,12 @@ def gradients(
         operands = [widened(constants[name].array()) if name in constants else read.get(name) for name in op.inputs]
         applied = Applied(op, operands, [made.get(name) for name in op.outputs], arriving)
         for position, (name, x) in enumerate(zip(op.inputs, operands)):
-            if name in program.varying and isinstance(x, np.ndarray) and (x.dtype.kind == "f" or rule is _unchanged):
+            if (
+                name in program.varying
+                and isinstance(x, np.ndarray)
+                and x.size
+                and (x.dtype.kind == "f" or rule is _unchanged)
+            ):
                 with suppress(Unknown, ValueError):  # a form of the op that its rule does not know
                     gradient = np.nan_to_num(rule(applied, position, x, arriving[0]), posinf=0, neginf=0)
                     found[name] = found.get(name, 0) + _summed_to(gradient, x.shape).astype(np.float32, copy=False)

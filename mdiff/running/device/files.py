@@ -71,7 +71,7 @@ def _in(file: Path, root: Path) -> Iterator[Entry]:
     name = file.relative_to(root).with_suffix("").as_posix() if file.suffix else ""
     if file.suffix == ".npz":
         with reading(file):
-            archive = NpzFile(file.open("rb"), own_fid=True)  # once, since its index is long; it closes itself
+            archive = NpzFile(file)  # type: ignore[arg-type]  # opened once, since its index is long
         yield from (Entry(key, partial(_from_archive, file, archive, key)) for key in archive)
     elif file.suffix in (".npy", ".raw", ".bin") and file.is_file():
         yield Entry(name, partial(_from_array if file.suffix == ".npy" else _from_raw, file))

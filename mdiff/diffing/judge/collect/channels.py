@@ -60,7 +60,8 @@ def through(step: Step, gains: Sequence[ChannelGain | None], seen: Observations)
             return product(*gains)
     elif not step.literal and keeps_scale(step, bool((first.values > 0).all())):
         shape, are_alike = step.inputs[0].shape, all(gain and _close(first, gain) for gain in gains)
-        if are_alike and len(shape) == len(step.shape) and _is_constant(first, shape, step.axes):
+        same_rank = UNKNOWN_SHAPE not in (shape, step.shape) and len(shape) == len(step.shape)
+        if are_alike and same_rank and _is_constant(first, shape, step.axes):
             return replace(first, origins=tuple(dict.fromkeys(origin for gain in present for origin in gain.origins)))
     seen.differences += (difference for gain in present for difference in unmet(gain))
     return None
