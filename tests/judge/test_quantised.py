@@ -96,3 +96,17 @@ def test_a_palette_that_is_spelled_as_a_gather(off, impact):
     codes = np.minimum(abs(W[..., None] - table).argmin(-1) + off, 63).astype(np.uint8)
     b = model("i = Cast<to=7>(codes); w = Gather(table, i); y = MatMul(x, w)", X, table=table, codes=codes)
     assert diff(FLOAT, b).impact == diff(b, FLOAT).impact == impact
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_coarse_weights_after_a_fault_do_not_explain_it(seed):
+    """Inputs that are nearly alike leave a result few ways to differ, and some perturbation may go as far."""
+    w = weight(8, 64, seed=seed)
+    step = abs(w).max(0) / 7
+    numbers = {"codes": np.rint(w / step).astype(np.int8), "s": step, "v": weight(64, 8)}
+    layers = "w = DequantizeLinear<axis=1>(codes, s); m = MatMul(t, w); r = Relu(m); y = MatMul(r, v)"
+    a, b = (
+        model(f"p = Softmax(x); l = LogSoftmax(p); t = {moved}(l); {layers}", "float[8, 8] x", **numbers)
+        for moved in ("Identity", "Transpose")
+    )
+    assert diff(a, b).impact == diff(b, a).impact == Impact.BEHAVIOR

@@ -53,7 +53,8 @@ class Widening:
         weakest = max(proofs, key=lambda trial: (trial.agreement is Agreement.ROUNDED, trial.tolerance))
         weakest = weakest._replace(hazard=max((trial.hazard for trial in proofs if trial.hazard), default=None))
         exact = all(trial.exhaustive and trial.agreement is Agreement.EQUAL and not trial.hazard for trial in proofs)
-        return weakest if exact or self._has_cancelled(weakest.tolerance) else None
+        left = max(max(trial.error, trial.tolerance) for trial in proofs)
+        return weakest if exact or self._has_cancelled(left) else None
 
     def _try(self, claim: Claim) -> bool:
         """False if the region can grow no further."""
@@ -102,17 +103,18 @@ class Widening:
             new = (each for each in ring if each not in self.refuted and each not in self._proofs)
             yield from (each for each in new if each in self._undecided)
 
-    def _has_cancelled(self, tolerance: float) -> bool:
+    def _has_cancelled(self, left: float) -> bool:
         """Samples show that only of a difference that is plain on typical inputs, all the way until it is gone.
 
         A fainter one may be lost in rounding or in a discrete result, and a rarer one may not have been drawn.
+        `left` is the error that remains at the end, or that rounding could hide there.
         """
         errors = {claim: (self._disproofs.get(claim) or self._prover.alone(claim)).error for claim in self.refuted}
         shared = (claim for claim in self.claims if not (claim.gap or claim.differences))
         survived = {claim for claim, error in errors.items() if error >= RUINED and len(claim.outputs) == 1}
         hiding = [claim.number for claim in shared if claim.a.name in kinds.DISCRETE and claim not in survived]
         hidden = (claim for claim in self.refuted if claim in self._failed and claim.number < max(hiding, default=0))
-        return min(errors.values()) > 2 * tolerance and all(map(_keeps_order, hidden))
+        return min(errors.values()) > 2 * left and all(map(_keeps_order, hidden))
 
 
 def _is_layer(claim: Claim) -> bool:

@@ -138,7 +138,7 @@ class _Trial:
                 compared |= sample.ordinary and bool(np.any(y == y)) if y.size else True  # not all NaN; it may be text
                 if sample.typical:
                     error, tolerance = max(error, found.error), max(tolerance, found.tolerance)
-        if not compared or not self._coverage.complete or tolerance > RUINED * (1 + 10 * needs.discrete):
+        if not compared or not self._coverage.complete or max(error, tolerance) > RUINED * (1 + 10 * needs.discrete):
             return INCONCLUSIVE
         agreement = Agreement.ROUNDED if error > SUMMED_NOISE else Agreement.EQUAL
         return Trial(agreement, error, tolerance, hazard=hazard, exhaustive=exhaustive)

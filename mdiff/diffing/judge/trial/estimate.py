@@ -40,7 +40,7 @@ def _fits(x: Array, y: Array, orders: Sequence[Layout]) -> Iterator[Estimate]:
         p, q = p[usable].astype(np.float64), q[usable].astype(np.float64)
         size = norm(q) or norm(p) or 1
         yield Estimate(order, 1, norm(p - q) / size, 0)
-        is_varied = y.dtype.kind == "f" and np.unique(p[:64]).size > 2
+        is_varied = x.dtype.kind == y.dtype.kind == "f" and np.unique(p[:64]).size > 2
         ratio = float(f"{p @ q / (p @ p):.6g}") if is_varied else 1  # so that a flipped sign is exactly -1
         is_factor = 0 < abs(ratio) < inf and abs(ratio - 1) > LEAST_RATIO
         if is_factor and (error := norm(p * ratio - q) / size) < RUINED / 10:

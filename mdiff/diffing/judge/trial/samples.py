@@ -77,12 +77,12 @@ class _Kinds:
         self._whole = [domain for domain in domains if domain.dtype not in FLOATS]
         self._has_floats = len(self._whole) < len(domains)
         self._normal, self._small = self._draws.normal(1), self._draws.in_turn(_SMALL_INTEGERS)
+        self._enough = ceil(FEWEST_RESULTS / max(needs.results, 1)) if needs.discrete else 1  # repeats
         self._near = np.unique(np.outer(needs.thresholds, [1, 0.999, 1.001, 2]))
 
     def typical(self, cost: int) -> Iterator[_Kind]:
         needs, words = self._needs, "typical inputs"
-        enough = ceil(FEWEST_RESULTS / max(needs.results, 1)) if needs.discrete else 1
-        repeats = max(min(enough, max(MOST_REPEATS, CHEAP // max(cost, 1))), self._for(32 if self._whole else 8))
+        repeats = max(min(self._enough, CHEAP // max(cost, 1)), self._for(32 if self._whole else 8))
         yield _Kind(words, self._normal, self._small, repeats, typical=True)
         largest = max((size_of(domain.shape) for domain in self._whole), default=needs.rows)
         yield _Kind(words, self._normal, self._draws.every_row, ceil(needs.rows / max(largest, 1)))
@@ -130,6 +130,6 @@ class _Kinds:
                 yield kind(words, floats, integers, self._for(2 * len(pool) + 4))
 
     def _for(self, count: int) -> int:
-        """The repeats that give each source so many values."""
+        """The repeats that give each source so many values, and that give enough results."""
         smallest = min((size_of(domain.shape) for domain in self._domains), default=1)
-        return min(ceil(count / max(smallest, 1)), MOST_REPEATS)
+        return min(max(ceil(count / max(smallest, 1)), self._enough), MOST_REPEATS)
