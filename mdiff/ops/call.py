@@ -80,7 +80,10 @@ class Call(Generic[T]):
 
     def ints(self, index: int) -> list[int]:
         """A list of numbers given as an operand; empty if it is omitted."""
-        return [] if self.get(index) is None else [int(value) for value in self.array(index).reshape(-1).tolist()]
+        try:
+            return [] if self.get(index) is None else [int(value) for value in self.array(index).reshape(-1).tolist()]
+        except (OverflowError, ValueError):  # infinity, NaN or text
+            raise Unknown from None
 
     def axis(self, default: int = 0) -> int:
         return self.axes([self.attrs.get("axis", default)])[0]
