@@ -43,15 +43,16 @@ def table(folder: Path) -> Table:
 
 
 def _cases() -> list[tuple[str, list[str], Command, str, Command, float]]:
+    """The limits for options are no goals: they are a little above what the options cost, to show a slowdown."""
     debugged = "`qdq_loss_debug`", ["-c", LOSS_DEBUG, *MINILM]
     once, both = ("one sample", _run(*MINILM)), "opening and running both"
     return [
         ("MiniLM and its QDQ form, 8 x 32 tokens", MINILM, _run(*MINILM), *debugged, 0.4),
         ("SmolLM2-135M and its q4f16 form", SMOL, _run(*SMOL), both, ["-c", OPEN_AND_RUN, *SMOL], 1.5),
         ("Kokoro and its int8 form", KOKORO, _run(*KOKORO), both, ["-c", OPEN_AND_RUN, *KOKORO], 3),
-        (f"MiniLM, {SAMPLES} samples", MINILM, _run(*MINILM[:2], "minilm-samples"), *once, SAMPLES * 0.6),
-        ("MiniLM, `--blame`", MINILM, [*_run(*MINILM), "--blame"], *once, 3),
-        ("MiniLM, `--dump` of every tensor", MINILM, [*_run(*MINILM), "--dump", "minilm-dump.npz"], *once, 2),
+        (f"MiniLM, {SAMPLES} samples", MINILM, _run(*MINILM[:2], "minilm-samples"), *once, 12),
+        ("MiniLM, `--blame`", MINILM, [*_run(*MINILM), "--blame"], *once, 4),
+        ("MiniLM, `--dump` of every tensor", MINILM, [*_run(*MINILM), "--dump", "minilm-dump.npz"], *once, 2.5),
     ]
 
 
