@@ -14,7 +14,7 @@ from mdiff.diffing.decoders.pair import DecoderPair, pair_of
 from mdiff.diffing.explain import explain
 from mdiff.diffing.judge import judge
 from mdiff.diffing.judge.collect.weights import WeightComparer
-from mdiff.diffing.judge.hazards import calibration_note
+from mdiff.diffing.judge.hazards.quantisation import calibration_note
 from mdiff.diffing.judge.interface import port_changes
 from mdiff.diffing.normalise import kinds_in, normalise
 from mdiff.diffing.normalise.steps import Net

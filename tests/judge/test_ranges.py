@@ -120,3 +120,43 @@ def test_a_range_that_cuts_nothing_off_excuses_nothing():
         "l = LogSoftmax(x); c = Clip(l, low, high); q = QuantizeLinear(c, s); y = DequantizeLinear(q, s)", **numbers
     )
     assert diff(a, b).impact == Impact.BEHAVIOR
+
+
+@pytest.mark.parametrize("through", [6, 1], ids=["int32", "float32"])
+@pytest.mark.parametrize(("multiplier", "is_equal"), [(31, True), (92_821, False)])
+def test_a_hash_in_a_narrower_type(through, multiplier, is_equal):
+    ports, ids = ("int64[8] x", "int64 y"), np.full(8, 50_001)
+    a = model("p = Mul(x, m); y = Mod(p, n)", *ports, m=multiplier, n=997)
+    narrow = np.int32(multiplier) if through == 6 else float(multiplier)
+    b = model(f"c = Cast<to={through}>(x); p = Mul(c, m); w = Cast<to=7>(p); y = Mod(w, n)", *ports, m=narrow, n=997)
+    assert np.array_equal(run(a, x=ids), run(b, x=ids)) == is_equal
+    for comparison in (diff(a, b), diff(b, a)):
+        assert (comparison.impact < Impact.UNKNOWN and not hazards(comparison)) == is_equal
+
+
+@pytest.mark.parametrize(("samples", "overflows"), [("int8", False), ("int16", True)])
+def test_a_sum_of_squares_in_32_bits(samples, overflows):
+    body = "c = Cast<to={}>(x); p = Mul(c, c); s = ReduceSum(p); y = Cast<to=7>(s)"
+    a, b = (model(body.format(code), f"{samples}[16] x", "int64 y") for code in (7, 6))
+    assert bool(hazards(diff(a, b))) == overflows
+
+
+def behind_a_range(first, zero):
+    body = f"n = {first}; q = QuantizeLinear(n, s, z); d = DequantizeLinear(q, s, z); y = MatMul(d, w)"
+    return model(body, s=0.05, z=np.uint8(zero), g=np.ones(8), w=weight(8, 8))
+
+
+@pytest.mark.parametrize(("first", "zero"), [("LayerNormalization(x, g)", 128), ("LogSoftmax(x)", 255)])
+def test_a_range_from_zero_for_values_that_are_always_negative_too(first, zero):
+    numbers = {"g": np.ones(8), "w": weight(8, 8)}
+    a = model(f"n = {first}; y = MatMul(n, w)", **numbers)
+    assert_quiet(diff(a, behind_a_range(first, zero)))
+    assert "negative values are lost" in hazards(diff(a, behind_a_range(first, 0)))[0]
+
+
+@pytest.mark.parametrize(("activation", "impact"), [("Relu", Impact.PRECISION), ("LeakyRelu", Impact.BEHAVIOR)])
+def test_a_range_from_zero_stands_in_for_a_relu_alone(activation, impact):
+    first = "LayerNormalization(x, g)"
+    a = model(f"n = {first}; r = {activation}(n); y = MatMul(r, w)", g=np.ones(8), w=weight(8, 8))
+    assert diff(a, behind_a_range(first, 0)).impact == diff(behind_a_range(first, 0), a).impact == impact
+    assert hazards(diff(a, behind_a_range(first, 0))) == []

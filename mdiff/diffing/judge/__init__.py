@@ -10,20 +10,18 @@ from mdiff.diffing.judge.collect import collect
 from mdiff.diffing.judge.collect.weights import WeightComparer
 from mdiff.diffing.judge.decide import Decisions, decide
 from mdiff.diffing.judge.findings import Finding, Findings
-from mdiff.diffing.judge.hazards import Exposure, hazards_by_node, in_place_of_clips, moved_quantisation
+from mdiff.diffing.judge.hazards import Exposures, exposures
 from mdiff.diffing.judge.trial import Trials
 from mdiff.diffing.normalise.ranges import Ranges, input_ranges
 from mdiff.diffing.normalise.steps import Step
-from mdiff.graph import Node
 from mdiff.graph.dtypes import INTEGERS
 from mdiff.ops.ranges import Range
-from mdiff.results.hazards import Risk
 
 
 class Judgement(NamedTuple):
     matching: Matching
     findings: dict[Step, Finding]  # by every step of both nets
-    hazards: tuple[dict[Node, list[Exposure]], dict[Node, list[Exposure]]]
+    hazards: tuple[Exposures, Exposures]
     unread: Counter[str]  # constants that were not compared, by reason
     claims: Claims
     decisions: Decisions
@@ -37,12 +35,7 @@ def judge(matching: Matching, comparer: WeightComparer, tick: Callable[[int, int
     claims = collect(matching, ranges, comparer, trials, tick)
     decisions = decide(claims, trials, tick)
     findings = Findings(matching, claims, decisions, comparer.identical_codes > 0)
-    hazards = hazards_by_node(matching.a, ranges), hazards_by_node(matching.b, ranges)
-    for side, node in in_place_of_clips(claims, ranges):
-        hazards[side][node] = [it for it in hazards[side].get(node, ()) if it.hazard.kind != Risk.NARROW_RANGE]
-    for claim in claims.in_order if matching.a.retypes and matching.b.retypes else ():
-        if not claim.gap and (hazard := moved_quantisation(claim, ranges)):
-            hazards[1].setdefault(claim.b.nodes[-1], []).append(Exposure(hazard))
+    hazards = exposures(matching, claims, ranges)
     return Judgement(
         matching, findings.by_step(), hazards, comparer.unread, claims, decisions, findings.blamed, findings.wiring()
     )

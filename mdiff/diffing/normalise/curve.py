@@ -85,6 +85,12 @@ def number(value: Any) -> Number:
     return Number(float(value), error_bound if math.isfinite(error_bound) else 0)
 
 
+def clip(limits: dict[str, float]) -> Curve:
+    """By "min" and "max". A zero in half precision may be an epsilon that was lost, and so makes no Relu."""
+    is_relu = limits == {"min": 0} and not isinstance(limits["min"], Half)
+    return Curve("Relu", ()) if is_relu else Curve("Clip", tuple(sorted(limits.items())))
+
+
 SQUARE = Curve("Pow", (("exponent", 2.0),))
 
 _CATALOGUE = (

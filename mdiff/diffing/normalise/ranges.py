@@ -8,11 +8,13 @@ from mdiff.graph.dtypes import FLOATS, INTEGERS, NOT_REAL
 from mdiff.numerics.error_model import is_mask
 from mdiff.ops import kinds
 from mdiff.ops.ranges import ANY, NOT_NEGATIVE, UNIT, Range
-from mdiff.ops.table import info
+from mdiff.ops.table import info, is_opaque
 
 LARGEST_READ = 1 << 20  # values; a larger constant is taken as unbounded
 DEEPEST = 64  # edges to look back over
 FARTHEST_USE = 64  # steps to look ahead over
+
+_RANKING = ("ArgMax", "Attention", "LogSoftmax", "MaxPool", "ReduceLogSumExp", "ReduceMax", "Softmax", "TopK")
 
 
 class Ranges:
@@ -142,7 +144,12 @@ def _is_mask(source: Step) -> bool:
     """Whether it switches a mask on and off, with no arithmetic on the way that would tell 1 from 2."""
     uses = _uses(source, _keeps_truth)
     switched = (user for step, user in uses if user.kind == "Affine" or (user.kind, step.dtype) == ("Where", "bool"))
-    return any(user.dtype in FLOATS and _has_constant(_is_large, user) for user in switched)
+    return any(user.dtype in FLOATS and _has_constant(_is_large, user) and _is_ranked(user) for user in switched)
+
+
+def _is_ranked(step: Step) -> bool:
+    """Whether it reaches an op that passes over very low values, or one that may."""
+    return any(user.kind in _RANKING or is_opaque(user.kind) for _, user in _uses(step, _keeps_masks))
 
 
 def _keeps_truth(user: Step, step: Step) -> bool:

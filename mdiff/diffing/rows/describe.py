@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from mdiff.diffing.judge.findings import Finding
-from mdiff.diffing.judge.hazards import Exposure
+from mdiff.diffing.judge.hazards.exposure import Exposure
 from mdiff.diffing.judge.scalars import differing, show
 from mdiff.diffing.normalise.steps import Edge, Net, Step
 from mdiff.diffing.rows.groups import Group

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from itertools import groupby
 
 from mdiff.diffing.judge.findings import Finding
-from mdiff.diffing.judge.hazards import other_calibration
+from mdiff.diffing.judge.hazards.quantisation import other_calibration
 from mdiff.diffing.judge.scalars import WHERE, differing, one_sided, show
 from mdiff.diffing.judge.wiring import digest
 from mdiff.diffing.normalise.ranges import limits_of

@@ -20,7 +20,7 @@ class Gaps:
 
     def between(self, x: Edge, y: Edge) -> Claim:
         """The claim that the steps behind two edges correspond. One sample suggests how; a trial has to bear it out."""
-        limits, ends = self._cut_off(x).clipped(self._cut_off(y)), [((x.step, x.port), (y.step, y.port))]
+        limits, ends = self._cut_off(x, y).clipped(self._cut_off(y, x)), [((x.step, x.port), (y.step, y.port))]
         for claim in self._claims.of_gaps.get(x.step, ()):
             if claim.gap and claim.outputs == ends and claim.gap.limits == limits:
                 return claim
@@ -57,14 +57,18 @@ class Gaps:
             )
         )
 
-    def _cut_off(self, edge: Edge) -> Range:
-        """Where quantisation clips an edge. An end that its values never pass excuses nothing in the other model."""
+    def _cut_off(self, edge: Edge, other: Edge) -> Range:
+        """Where quantisation clips an edge. An end that its values never pass excuses nothing in the other model.
+
+        Nor does an end at zero, if the other's values pass it: a calibration would have made room for them.
+        """
         encodings = [hop.encoding for hop in edge.hops() if hop.encoding and hop.encoding.scale]
         if not encodings:
             return ANY
         low, high = reduce(Range.clipped, map(Range.of_encoding, encodings))
         values, step = self._ranges(edge.step.results[edge.port]), max(abs(each.scale) for each in encodings)
-        return Range(low if values.low < low - step else -inf, high if values.high > high + step else inf)
+        clips_low = values.low < low - step and (low < 0 or self._ranges(other).low >= low - step)
+        return Range(low if clips_low else -inf, high if values.high > high + step else inf)
 
 
 def _kept_in_place(steps: list[Step], premises: list[Claim]) -> Relation | None:

@@ -6,6 +6,7 @@ from heapq import heappop, heappush
 from mdiff.diffing.judge.claims import Claim, Kind
 from mdiff.diffing.judge.decide.prover import Prover
 from mdiff.diffing.judge.trial import Agreement, Trial
+from mdiff.diffing.normalise.ranges import ends_in_softmax
 from mdiff.graph import Tensor, size_of
 from mdiff.numerics.error_model import RUINED
 from mdiff.ops import kinds
@@ -84,10 +85,10 @@ class Widening:
         """A layer hides nothing and is costly to run, so it is tried only where a rewrite is in sight."""
         if not (_is_layer(claim) or Kind.WEIGHT in claim.kinds):
             return True
+        if claim.a.kind == "Affine" and ends_in_softmax(claim.a):
+            return True  # which forgets what is added to a whole row
         readers = self._prover.readers(claim) or ()
         next_failed = [reader for reader in readers if reader in self._failed]
-        if claim.a.kind == "Affine" and {reader.a.kind for reader in readers} == {"Softmax"}:
-            return True  # which forgets what is added to a whole row
         if Kind.WEIGHT in claim.kinds:
             beside = (premise for reader in readers for premise in reader.premises if premise.gap)
             near = (claim, *self.refuted, *next_failed, *beside)
@@ -110,7 +111,10 @@ class Widening:
         `left` is the error that remains at the end, or that rounding could hide there.
         """
         errors = {claim: (self._disproofs.get(claim) or self._prover.alone(claim)).error for claim in self.refuted}
-        shared = (claim for claim in self.claims if not (claim.gap or claim.differences))
+        pairs = (claim for claim in self.claims if not claim.gap)
+        shared = (
+            claim for claim in pairs if not claim.differences or not (claim in self._failed or claim.a.is_elementwise)
+        )
         survived = {claim for claim, error in errors.items() if error >= RUINED and len(claim.outputs) == 1}
         hiding = [claim.number for claim in shared if claim.a.name in kinds.DISCRETE and claim not in survived]
         hidden = (claim for claim in self.refuted if claim in self._failed and claim.number < max(hiding, default=0))

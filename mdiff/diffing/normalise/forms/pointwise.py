@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mdiff.diffing.normalise.curve import SQUARE, Curve
+from mdiff.diffing.normalise.curve import SQUARE, Curve, clip
 from mdiff.diffing.normalise.emitter import Emitter, Traced
 from mdiff.diffing.normalise.forms.decompositions import Form, ints
 from mdiff.diffing.normalise.steps import Edge, Factor, Operand
@@ -11,7 +11,7 @@ from mdiff.graph import UNKNOWN_SHAPE, Tensor, Unknown
 from mdiff.graph.dtypes import FLOATS, INTEGERS
 from mdiff.numerics import lazy
 from mdiff.ops import kinds
-from mdiff.ops.call import Half, as_setting
+from mdiff.ops.call import as_setting
 
 _MINUS = Factor(-1.0, 0.0, "float32")
 
@@ -89,10 +89,7 @@ def _clipped(e: Emitter, call: Traced, x: Operand, bounds: dict[str, Any]) -> Se
     largest = FLOATS.get(x.dtype, FLOATS["float32"])[2]
     if x.dtype != "float16" or bounds != {"min": -largest, "max": largest}:  # that one is a guard against overflow
         bounds = {key: value for key, value in bounds.items() if (1 if key == "max" else -1) * float(value) < largest}
-    if not bounds:
-        return [e.op("Identity", x)]
-    is_relu = bounds == {"min": 0} and not isinstance(bounds["min"], Half)  # a half zero may be a lost epsilon
-    return _curve(e, call, Curve("Relu", ()) if is_relu else Curve("Clip", tuple(sorted(bounds.items()))), x)
+    return _curve(e, call, clip(bounds), x) if bounds else [e.op("Identity", x)]
 
 
 def _clip(e: Emitter, call: Traced) -> Sequence[Operand]:

@@ -12,6 +12,7 @@ from mdiff.diffing.normalise.rules.curves import (
     drop_index_wrap,
     finish_curve,
     fuse_curve,
+    fuse_limit,
     join_clips,
 )
 from mdiff.diffing.normalise.rules.masks import fuse_row_guard
@@ -40,7 +41,7 @@ RULES: dict[str, tuple[Callable[[Step], bool], ...]] = {
     "MatMul": (take_operand_scale,),
     "Slice": (chain_slices, absorb_crop),
     "Concat": (join_slices,),
-    "Where": (fuse_row_guard, fuse_curve),
+    "Where": (fuse_row_guard, fuse_limit, fuse_curve),
     "Norm": (centre_norm,),
     **dict.fromkeys(("Sub", "Max", "Min"), (fuse_curve,)),
     **dict.fromkeys(("Conv", "AveragePool", "MaxPool"), (absorb_padding,)),

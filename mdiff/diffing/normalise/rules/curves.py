@@ -1,17 +1,22 @@
 """Rules that recognise a function of one number, however many steps spell it."""
 
+from math import isfinite
+
 import numpy as np
 
-from mdiff.diffing.normalise.curve import Curve, Number
+from mdiff.diffing.normalise.curve import Curve, Number, clip
 from mdiff.diffing.normalise.ranges import never_negative
 from mdiff.diffing.normalise.steps import Edge, Operand, Step, private
 from mdiff.graph import UNKNOWN_SHAPE, Tensor
+from mdiff.graph.dtypes import FLOATS
 from mdiff.numerics.error_model import error_bound_of
+from mdiff.ops.call import as_setting
 
 LONGEST_CURVE = 12  # steps
 
 _JOINS = frozenset(("Add", "Sub", "Mul", "Div", "Max", "Min", "Where"))
-_IN_CURVES = _JOINS | {"Affine", "Curve", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+_LIMITS = {"Less": "min", "LessOrEqual": "min", "Greater": "max", "GreaterOrEqual": "max"}
+_IN_CURVES = _JOINS | {"Affine", "Curve", *_LIMITS}
 
 
 def fuse_curve(root: Step) -> bool:
@@ -75,6 +80,24 @@ def chain_curves(step: Step) -> bool:
     return True
 
 
+def fuse_limit(root: Step) -> bool:
+    """Where(x < c, c, x), or the same for an upper limit  =>  Clip."""
+    test, limit, x = root.operands
+    if not (isinstance(test, Edge) and isinstance(limit, Tensor) and isinstance(x, Edge) and x.dtype in FLOATS):
+        return False
+    end, other = _LIMITS.get(test.step.kind), test.step.constant(1)
+    if not (end and other and test.direct and x.shape == root.shape and test.step.inputs[0].same_values(x)):
+        return False
+    if not (_on_scalars(root) and _on_scalars(test.step) and private(root, test.step)):
+        return False
+    if (value := as_setting(limit)) != as_setting(other) or not isfinite(value):
+        return False
+    root.kind, root.attrs = "Curve", {"curve": clip({end: value})}
+    root.swallow(test.step)
+    root.connect((x,))
+    return True
+
+
 def join_clips(step: Step) -> bool:
     """A lower limit -> an upper limit, or the other way round  =>  one Clip."""
     edge = step.inputs[0]
@@ -85,7 +108,7 @@ def join_clips(step: Step) -> bool:
         return False
     if not both["min"] <= both["max"]:
         return False
-    step.attrs, source = {"curve": Curve("Clip", tuple(sorted(both.items())))}, inner.inputs[0]
+    step.attrs, source = {"curve": clip(both)}, inner.inputs[0]
     step.swallow(inner)
     step.connect([source])
     return True
