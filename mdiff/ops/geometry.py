@@ -102,9 +102,8 @@ def scales(call: Call[Typed]) -> dict[int, tuple[float, int]]:
     """A Resize's factor and new size, for each axis that it changes."""
     shape = call.shape_of(0)
     axes = call.axes(call.attrs.get("axes") or range(len(shape)))
-    if call.attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch" or "crop" in call.attrs.get(
-        "coordinate_transformation_mode", ""
-    ):
+    crops = "crop" in call.attrs.get("coordinate_transformation_mode", "")
+    if crops or call.attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch":
         raise Unknown
     if not all(shape[axis] for axis in axes):  # an empty axis has no factor
         raise Unknown

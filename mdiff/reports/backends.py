@@ -20,4 +20,4 @@ def on_backends(models: Mapping[str, Model | None]) -> Iterator[Item]:
 
 def _line(share: Share) -> str:
     ops = some_of((f"{count:,} {op}" for op, count in share.ops.most_common()), _MOST_OPS)
-    return f"{share.backend}: {share.text}" + f" ({ops})" * (not share.calls)
+    return f"{share.backend}: {share.text}" + (f" ({ops})" if not share.calls else "")

@@ -110,7 +110,7 @@ def _place(repeats: Sequence[Row]) -> str:
     """That of the first, with a star for each index that varies among its like."""
     row = repeats[0]
     like = [other for other in repeats if layer_pattern(other.layer) == layer_pattern(row.layer)]
-    return _within(row, shared_layer(like) or place_of(row)) + " and elsewhere" * (len(like) < len(repeats))
+    return _within(row, shared_layer(like) or place_of(row)) + (" and elsewhere" if len(like) < len(repeats) else "")
 
 
 def _within(row: Row, place: str) -> str:
@@ -133,7 +133,8 @@ def _places(repeats: Sequence[Row], figures: bool) -> list[str]:
         patterns[layer_pattern(each.layer) or place_of(each)].append(each)
     folded = [shared_layer(like, index_set) or place_of(like[0]) for like in patterns.values()]
     places = _varying(folded if len(folded) > 1 else [place_of(each) for each in repeats])
-    return [f"in {some_of(places, _MOST_PLACES)}" + "; the figures are those of the first" * figures] * bool(places)
+    whose = "; the figures are those of the first" if figures else ""
+    return [f"in {some_of(places, _MOST_PLACES)}{whose}"] if places else []
 
 
 def _extent(rows: Sequence[Row]) -> list[str]:
@@ -152,10 +153,11 @@ def _in_parts(rows: Sequence[Row]) -> list[str]:
 
 
 def _made_by(rows: Sequence[Row]) -> list[str]:
-    here, there = sources_of(node for row in rows for node in row.a), sources_of(node for row in rows for node in row.b)
-    if here == there:
-        return [f"made by {source}" for source in here]
-    return [*(f"made by {source} in A" for source in here), *(f"made by {source} in B" for source in there)]
+    ours = sources_of(node for row in rows for node in row.a)
+    theirs = sources_of(node for row in rows for node in row.b)
+    if ours == theirs:
+        return [f"made by {source}" for source in ours]
+    return [*(f"made by {source} in A" for source in ours), *(f"made by {source} in B" for source in theirs)]
 
 
 def sources_of(nodes: Iterable[Node]) -> list[str]:
@@ -198,19 +200,19 @@ def roundings(rows: list[Row]) -> Iterator[Item]:
         for change in row.changes:
             if change.error and change.error.relative and change.field.endswith(".dtype"):
                 errors[change.a, change.b].append((change.error.relative, row))
-    for (here, there), found in errors.items():
+    for (ours, theirs), found in errors.items():
         relative, row = max(found, key=lambda each: each[0])
         worst = f"the largest relative error is {relative:.2g}, at {place_of(row)}"
-        yield Item(REMARK, "", f"{counted(len(found), 'weight')}: {here} in A and {there} in B", [worst])
+        yield Item(REMARK, "", f"{counted(len(found), 'weight')}: {ours} in A and {theirs} in B", [worst])
 
 
 def moves(comparison: Comparison) -> Iterator[Item]:
     """Nodes that only move data leave the results alone, and make a model slow."""
     sides = [node for row in comparison.rows for node in row.a], [node for row in comparison.rows for node in row.b]
-    here, there = (Counter(node.meaning[0].kind for node in nodes if len(node.meaning) == 1) for nodes in sides)
+    ours, theirs = (Counter(node.meaning[0].kind for node in nodes if len(node.meaning) == 1) for nodes in sides)
     for kind, noun in _MOVERS.items():
-        if more := there[kind] - here[kind]:
-            yield Item(REMARK, "", f"{noun}: {here[kind]:,} in A and {there[kind]:,} in B ({more:+,})")
+        if more := theirs[kind] - ours[kind]:
+            yield Item(REMARK, "", f"{noun}: {ours[kind]:,} in A and {theirs[kind]:,} in B ({more:+,})")
 
 
 def remarks(sentences: Iterable[str]) -> list[Item]:

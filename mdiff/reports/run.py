@@ -84,7 +84,7 @@ def on_output(output: OutputRun) -> str:
         verdict += f" to the expected values {_SIDES[output.of]}"
     elif output.of == "device":
         verdict += " on the device"
-    limits = f"atol {output.atol:g}" + f", rtol {output.rtol:g}" * bool(output.rtol)
+    limits = f"atol {output.atol:g}" + (f", rtol {output.rtol:g}" if output.rtol else "")
     return f"{verdict}: {on_distance(output.error)} ({limits})"
 
 
@@ -149,7 +149,7 @@ def _on_inputs(inputs: Sequence[str]) -> list[Item]:
     for text in inputs:
         groups.setdefault(layer_pattern(text.partition(" ")[0]) + text.partition(" ")[2], []).append(text)
     return remarks(
-        f"input {first}" + f"; the same for {len(rest):,} more" * bool(rest) for first, *rest in groups.values()
+        f"input {first}" + (f"; the same for {len(rest):,} more" if rest else "") for first, *rest in groups.values()
     )
 
 

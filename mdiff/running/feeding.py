@@ -94,7 +94,7 @@ class Feeder:
     def _picture(self, pixels: Array, port: Port, shape: Sequence[int | str | None]) -> Seeded:
         scaling = self._scaling(port) or (images.AS_THEY_ARE if port.value.dtype == "uint8" else images.TO_ONE)
         values, ends = images.as_input(pixels, scaling, port, shape), scaling.apply(np.array([[[0, 255]]]))
-        hint = " (--mean and --std can change that)" * (scaling is images.TO_ONE)
+        hint = " (--mean and --std can change that)" if scaling is images.TO_ONE else ""
         real = scaling is not images.AS_THEY_ARE
         return _as_codes(values, port) if real else values, f"pixels as {ends.min():.3g}..{ends.max():.3g}{hint}"
 

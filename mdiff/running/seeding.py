@@ -65,7 +65,8 @@ class Seeds:
         count = self._table_length(port)
         if _POSITIONS.search(name) and (whole or count):
             positions = self._past + np.arange(shape[-1] if shape else 1).reshape(shape[-1:])
-            return positions % count if count else positions, "positions" + f" from {self._past}" * bool(self._past)
+            words = f"positions from {self._past}" if self._past else "positions"
+            return positions % count if count else positions, words
         if count:
             return self.random(port).integers(0, count, shape), f"ids below {count:,}"
         if whole and _LENGTHS.search(name):

@@ -68,7 +68,7 @@ class Sheet(Dialog[None]):
         def lay_out(width: int) -> Sequence[Line]:
             lines = source(width)
             self.box.styles.max_height = len(lines) + 2
-            self.page.hint = "← → scroll · " * any(width_of(line) > width for line in lines) + "esc closes"
+            self.page.hint = ("← → scroll · " if any(width_of(line) > width for line in lines) else "") + "esc closes"
             return lines
 
         self.page: Page = Page(lay_out, "body", title)

@@ -52,11 +52,11 @@ class Inspector(Page, can_focus=True):
             self.title = "Folded rows · enter opens"
             return layers.summary(view.target, view.selected, width)
         nodes = subject.a or subject.b
-        facts = [f"one of {counted(len(view.selected), 'repeat')}"] * (len(view.selected) > 1)
+        facts = [f"one of {counted(len(view.selected), 'repeat')}"] if len(view.selected) > 1 else []
         facts += [f"in {body}" for body in subject.within[-1:]]
-        facts += [f"in {subject.part}"] * bool(subject.part)
-        facts += [subject.status.value] * (not view.target.alone)
-        facts += [f"matched by {subject.matched_by}"] * bool(subject.matched_by)
+        facts += [f"in {subject.part}"] if subject.part else []
+        facts += [subject.status.value] if not view.target.alone else []
+        facts += [f"matched by {subject.matched_by}"] if subject.matched_by else []
         name = label(subject, nodes) if nodes else subject.changes[0].field
         self.title = " · ".join([clip(name, max(width - len(" · ".join(facts)) - 6, 16)), *facts])
         lines = detail.draw(view.target, subject, self.profiles, width, roomy=self.zoomed)

@@ -40,7 +40,7 @@ class Summary(Menu):
 
     def body(self, width: int, height: int) -> list[Line]:
         place = f"{self.view.entry_index + 1} of {len(self._starts)}"
-        self.subtitle = "↓ more · " * (self.top + height < self.count) + f"enter shows the rows · {place}"
+        self.subtitle = ("↓ more · " if self.top + height < self.count else "") + f"enter shows the rows · {place}"
         return super().body(width, height)
 
     def sync(self) -> None:

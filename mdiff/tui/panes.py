@@ -129,7 +129,7 @@ class Page(Pane):
 
     def body(self, width: int, height: int) -> list[Line]:
         below = self.count - self.top - height
-        self.subtitle = " · ".join(filter(None, (f"↓ {below:,} more" * (below > 0), self.hint)))
+        self.subtitle = " · ".join(filter(None, (f"↓ {below:,} more" if below > 0 else "", self.hint)))
         return super().body(width, height)
 
     def on_resize(self) -> None:

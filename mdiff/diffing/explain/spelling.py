@@ -92,17 +92,17 @@ def _attributes(node: Node) -> dict[str, object]:
 
 def _with_own_ops(change: Change, row: Row) -> str:
     """Its sentence, with the file's nodes in place of the steps that they were translated into."""
-    here, there = ("+".join(node.op for node in nodes) if len(nodes) <= _MOST_OPS else "" for nodes in (row.a, row.b))
+    ours, theirs = ("+".join(node.op for node in nodes) if len(nodes) <= _MOST_OPS else "" for nodes in (row.a, row.b))
     match change.field.split():
-        case ["op"] if here and there and here != there:
-            return f"the op is {here} in A and {there} in B"
+        case ["op"] if ours and theirs and ours != theirs:
+            return f"the op is {ours} in A and {theirs} in B"
         case ["operand", position] if position.isdigit():
             return change.text.replace(change.field, f"its constant input {position}", 1)
-        case ["scale"] if not (row.a and row.b) and (here or there):
-            return f"{here or there} is only {WHERE[not here]}, so the {change.text}"
+        case ["scale"] if not (row.a and row.b) and (ours or theirs):
+            return f"{ours or theirs} is only {WHERE[not ours]}, so the {change.text}"
         case ["scale"] if isinstance(change.a, float) and change.b == -change.a and row.weights:
             return f"{change.text}: the product with the weight has the opposite sign"
-        case ["step"] if own := there if change.a is None else here:
+        case ["step"] if own := theirs if change.a is None else ours:
             return _on_lone_step(change, row, own)
     return change.text
 
@@ -118,4 +118,4 @@ def _on_lone_step(change: Change, row: Row, ops: str) -> str:
     nodes, constants = row.a or row.b, row.frames[not row.a].constants
     has_settings = name == "Cast" or any(operand in constants for node in nodes for operand in node.inputs)
     call = formula([row]) if has_settings and not effect else ""
-    return f"{ops} is only {where}{effect}" + f": {call}" * bool(call)
+    return f"{ops} is only {where}{effect}" + (f": {call}" if call else "")

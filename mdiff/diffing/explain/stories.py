@@ -52,10 +52,10 @@ def _takes_own_statistics(step: Step) -> bool:
 def _saturated_bias(flagged: Flagged) -> Told:
     for row in flagged.rows:
         biases = [pair for pair in row.weights if pair.name == "bias" and any(c.field == "bias" for c in row.alarms)]
-        for here, there in ((saturated_codes(pair.a), saturated_codes(pair.b)) for pair in biases):
-            if here != there:
-                where = WHERE[there > here]
-                yield [row], f"the int32 bias saturates {where}, in {counted(max(here, there), 'channel')}"
+        for ours, theirs in ((saturated_codes(pair.a), saturated_codes(pair.b)) for pair in biases):
+            if ours != theirs:
+                where = WHERE[theirs > ours]
+                yield [row], f"the int32 bias saturates {where}, in {counted(max(ours, theirs), 'channel')}"
 
 
 def _unequal_scales(flagged: Flagged) -> Told:
@@ -77,9 +77,9 @@ def _other_calibration(flagged: Flagged) -> Told:
         ends = step, flagged.claims.partner.get(step, step)
         ours, theirs = (next((r for r in map(limits_of, end.edges) if r != ANY), None) for end in ends)
         if ours and theirs and max(ours.width, theirs.width) > WIDEST_RECALIBRATION * min(ours.width, theirs.width):
-            here, there = (f"{show(float(r.low), 3)} to {show(float(r.high), 3)}" for r in (ours, theirs))
+            in_a, in_b = (f"{show(float(r.low), 3)} to {show(float(r.high), 3)}" for r in (ours, theirs))
             name = flagged.nets[0].ports[step].name
-            yield rows, f"input {name} was calibrated on data from {here} in A and from {there} in B"
+            yield rows, f"input {name} was calibrated on data from {in_a} in A and from {in_b} in B"
 
 
 def _other_checkpoint(flagged: Flagged) -> Told:

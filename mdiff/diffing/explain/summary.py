@@ -39,16 +39,16 @@ def summary(stretch: Stretch, flagged: Flagged) -> Explanation:
 
 
 def _inventory(rows: Sequence[Row]) -> Iterator[str]:
-    here, there = tally(node for row in rows for node in row.a), tally(node for row in rows for node in row.b)
-    if here == there and len(rows) == 2 and rows[0].kinds == rows[1].kinds and not any(row.weights for row in rows):
-        yield f"{here} has moved, or is set differently: it reads {_read(rows, 0)} in A and {_read(rows, 1)} in B"
-    elif here and there:
+    ours, theirs = tally(node for row in rows for node in row.a), tally(node for row in rows for node in row.b)
+    if ours == theirs and len(rows) == 2 and rows[0].kinds == rows[1].kinds and not any(row.weights for row in rows):
+        yield f"{ours} has moved, or is set differently: it reads {_read(rows, 0)} in A and {_read(rows, 1)} in B"
+    elif ours and theirs:
         verdict = "gives" if any(row.impact is Impact.BEHAVIOR for row in rows) else "may give"
-        yield f"{here} in A is replaced by {there} in B, which {verdict} other results"
+        yield f"{ours} in A is replaced by {theirs} in B, which {verdict} other results"
     elif len(rows) == 1:
         yield from (change.text for change in rows[0].alarms)
     elif rows:
-        yield f"only {WHERE[not here]}: {formula(rows) or here or there}"
+        yield f"only {WHERE[not ours]}: {formula(rows) or ours or theirs}"
 
 
 def _read(rows: Sequence[Row], side: int) -> str:
@@ -61,11 +61,11 @@ def _contrasts(sides: Sides) -> Iterator[str]:
     for kind in dict.fromkeys(step.kind for step in sides[0] if step.kind not in _MOVERS):
         ours, theirs = ([step for step in steps if step.kind == kind] for steps in sides)
         for trait in _TRAITS if theirs else ():
-            here, there = ({trait(step): step for step in steps} for steps in (ours, theirs))
-            odd = [[key for key in own if key not in other] or [*own] for own, other in ((here, there), (there, here))]
-            if here.keys() != there.keys() and "" not in (*here, *there):
+            in_a, in_b = ({trait(step): step for step in steps} for steps in (ours, theirs))
+            odd = [[key for key in own if key not in other] or [*own] for own, other in ((in_a, in_b), (in_b, in_a))]
+            if in_a.keys() != in_b.keys() and "" not in (*in_a, *in_b):
                 x, y = odd[0][0], odd[1][0]
-                yield f"{_named(here[x])} {x} in A, but {_named(there[y])} {y} in B"
+                yield f"{_named(in_a[x])} {x} in A, but {_named(in_b[y])} {y} in B"
                 break
 
 

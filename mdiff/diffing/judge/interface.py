@@ -74,7 +74,7 @@ def _alone(role: str, port: Port, side: int, graph: Graph) -> Change:
 def _name(field: str, role: str, a: Port, b: Port, shared: set[str]) -> Iterator[Change]:
     if a.name != b.name:
         swapped = a.name in shared or b.name in shared
-        text = f"{role} {a.name} is called {b.name} in B" + f", so a name now means another {role}" * swapped
+        text = f"{role} {a.name} is called {b.name} in B" + (f", so a name now means another {role}" if swapped else "")
         yield Change(f"{field}.name", a.name, b.name, Impact.BEHAVIOR if swapped else Impact.NONE, text)
 
 
@@ -94,11 +94,8 @@ def _type(field: str, a: Port, b: Port) -> Iterator[Change]:
 def _codes(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step]) -> Iterator[Change]:
     """Where both give whole numbers, these must mean the same, unless the file tells its caller the scale."""
     ours, theirs = (next((edge.stated_encoding for edge in step.inputs), None) for step in steps)
-    if (
-        ours != theirs
-        and all(port.value.dtype in INTEGERS for port in ports)
-        and not all(port.value.encoding for port in ports)
-    ):
+    are_whole = all(port.value.dtype in INTEGERS for port in ports)
+    if ours != theirs and are_whole and not all(port.value.encoding for port in ports):
         meanings = [f"(value - {e.zero_point}) * {show(e.scale)}" if e else "the value itself" for e in (ours, theirs)]
         text = f"{field.replace('.', ' ', 1)} stands for {meanings[0]} in A and {meanings[1]} in B"
         yield Change(f"{field}.quantisation", plain(ours), plain(theirs), Impact.BEHAVIOR, text)
@@ -119,15 +116,14 @@ def _shape(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step], relat
         return
 
     def change(impact: Impact, what: str, hazard: Hazard | None = None) -> Change:
-        here, there = map(_dims, traced if ours == theirs and traced[0] != traced[1] else (ours, theirs))
-        shapes = f"{here} in both models" if here == there else f"{here} in A and {there} in B"
+        in_a, in_b = map(_dims, traced if ours == theirs and traced[0] != traced[1] else (ours, theirs))
+        shapes = f"{in_a} in both models" if in_a == in_b else f"{in_a} in A and {in_b} in B"
         text = f"{field.replace('.', ' ', 1)} is {shapes}{what}"
         return Change(f"{field}.shape", list(ours), list(theirs), impact, text, hazard=hazard)
 
     if UNKNOWN_SHAPE in traced:
-        if len(ours) != len(theirs) or any(
-            x != y for x, y in zip(ours, theirs) if isinstance(x, int) and isinstance(y, int)
-        ):
+        both_fixed = ((x, y) for x, y in zip(ours, theirs) if isinstance(x, int) and isinstance(y, int))
+        if len(ours) != len(theirs) or any(x != y for x, y in both_fixed):
             yield change(Impact.UNKNOWN, "")
         return
     if steps[0].results[0].size != steps[1].results[0].size:
@@ -138,11 +134,8 @@ def _shape(field: str, ports: tuple[Port, Port], steps: tuple[Step, Step], relat
         yield change(Impact.BEHAVIOR if relation.sure else Impact.UNKNOWN, ", with its values in another order")
     elif traced[0] != traced[1]:
         yield change(Impact.LAYOUT, ": the axes are reordered" if relation.layout else "")
-    facing = (
-        list(zip((ours[axis] for axis in perm), theirs, traced[1]))
-        if perm and len(ours) == len(theirs) == len(perm)
-        else []
-    )
+    axes = perm if perm and len(ours) == len(theirs) == len(perm) else ()
+    facing = list(zip((ours[axis] for axis in axes), theirs, traced[1]))
     if fixed := [f"{x or 'a size'} = {size}" for x, y, size in facing if isinstance(y, int) and not isinstance(x, int)]:
         text = f"{ports[1].name} is fixed in B: equal at {', '.join(fixed)} only"
         yield change(Impact.NONE, "", Hazard(text, Risk.FIXED_SIZE) if steps[0].kind == "Input" else None)

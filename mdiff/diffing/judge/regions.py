@@ -96,9 +96,8 @@ def region_of(claims: Claims, claim: Claim, distrusted: Container[Claim] = ()) -
         sources = met()
         taken = {output for source in sources for output in source.outputs}
         loose = [(side, output) for side in (0, 1) for output in borders[side] if output not in taken]
-        if not (
-            inner := [(side, output) for side, output in loose if not _is_origin(output[0]) and can_meet(side, output)]
-        ):
+        inner = [(side, output) for side, output in loose if not _is_origin(output[0]) and can_meet(side, output)]
+        if not inner:
             break
         if len(steps[0]) + len(steps[1]) == LARGEST_REGION:
             return None
@@ -119,10 +118,9 @@ def unmatched_behind(claims: Claims, *starts: Step, stop: Container[Step] = ()) 
             premises += filter(None, [claims.of_pair.get(step)])
         else:
             unmatched.append(step)
-            queue += (
-                earlier for earlier in dict.fromkeys(producers(step)) if earlier not in seen and earlier not in stop
-            )
-            seen.update(producers(step))
+            earlier = dict.fromkeys(producers(step))
+            queue += (each for each in earlier if each not in seen and each not in stop)
+            seen.update(earlier)
     return unmatched, premises
 
 

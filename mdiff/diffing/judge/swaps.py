@@ -12,7 +12,7 @@ from mdiff.results.diff import Change, Symptom
 
 
 def swapped_weights(changes: Iterable[tuple[Claim, Change]]) -> dict[tuple[Claim, str], Change]:
-    """For those of the changes whose weight there is another step's here, one that says so, by claim and field."""
+    """For those of the changes whose weight in B is another step's in A, one that says so, by claim and field."""
     groups: dict[tuple[str, Shape], list[tuple[Claim, Change, Tensor, Tensor]]] = {}
     for claim, change in changes:
         for name, a, b, _ in claim.weights if change.error and change.error.cosine < 0.999 else ():

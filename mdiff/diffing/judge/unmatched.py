@@ -44,7 +44,7 @@ def _effect(step: Step) -> str:
         return ": it takes the codes of a dynamic quantisation for the values that they stand for"
     factor = step.factor.value if step.factor else 1
     scale = (weight.array().ravel() * factor).tolist() if weight else factor
-    effects = [f"multiplies by {show(scale, 4)}"] * (scale != 1)
+    effects = [f"multiplies by {show(scale, 4)}"] if scale != 1 else []
     effects += [f"adds {show(np.squeeze(bias.array()).tolist(), 4)}"] if bias else []
     where = "at the input, " if step.inputs[0].step.kind == "Input" else ""
     return f": {where}it {' and '.join(effects)}" if effects else ""

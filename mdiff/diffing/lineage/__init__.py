@@ -66,11 +66,11 @@ def between_reports(a: Model, b: Model) -> Comparison:
     comparison = Comparison(a, b, rows, unchecked=[UNCHECKED, *a.unread, *b.unread])
     if len(ours.keys() & theirs.keys()) < MOST * min(len(ours), len(theirs)):
         comparison.notes.append("the two reports share few names and seem to be for different models")
-    here, there = (_tallies(_lineage(report)) for report in (a, b))
-    for what in sorted(here | there):
-        if here[what] != there[what]:
-            text = f"{what}: {here[what]} in A and {there[what]} in B"
-            comparison.interface.append(Change(f"report.{what}", here[what], there[what], Impact.NONE, text))
+    in_a, in_b = (_tallies(_lineage(report)) for report in (a, b))
+    for what in sorted(in_a | in_b):
+        if in_a[what] != in_b[what]:
+            text = f"{what}: {in_a[what]} in A and {in_b[what]} in B"
+            comparison.interface.append(Change(f"report.{what}", in_a[what], in_b[what], Impact.NONE, text))
     return comparison
 
 

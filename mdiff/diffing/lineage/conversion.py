@@ -59,7 +59,7 @@ def _conversion_row(a: list[Node], b: list[Node], records: Sequence[Record], aft
         text = f"{ours} was decomposed; its result comes from {theirs}" if after_gap else f"{ours} became {theirs}"
     elif moved := next((record for record in records if record.target != record.output), None):
         impact = Impact.LAYOUT if moved.channels_last else Impact.NONE
-        text = f"its result is {moved.target} in B" + ", with channels last" * moved.channels_last
+        text = f"its result is {moved.target} in B" + (", with channels last" if moved.channels_last else "")
         return paired(Status.CHANGED, a, b, [Change("tensor", moved.output, moved.target, impact, text)])
     else:
         return paired(Status.SAME, a, b, [])

@@ -29,6 +29,6 @@ def fate_row(ours: Fate, theirs: Fate, key: Callable[[str], str]) -> Row:
 
     fields = {"op": Impact.UNKNOWN, "converted op": Impact.UNKNOWN, "status": Impact.NONE, "tensor": Impact.NONE}
     row = compared([ours[0]], [theirs[0]], zip(fields, facts(ours), facts(theirs), fields.values()))
-    here, there = ([sentence for record in records for sentence in record.chain] for _, records in (ours, theirs))
-    row.chain = here if here == there else [*(f"in A: {it}" for it in here), *(f"in B: {it}" for it in there)]
+    in_a, in_b = ([sentence for record in records for sentence in record.chain] for _, records in (ours, theirs))
+    row.chain = in_a if in_a == in_b else [*(f"in A: {it}" for it in in_a), *(f"in B: {it}" for it in in_b)]
     return row

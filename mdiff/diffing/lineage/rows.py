@@ -52,8 +52,8 @@ def paired(status: Status, a: list[Node], b: list[Node], changes: Sequence[Chang
 
 def compared(a: list[Node], b: list[Node], facts: Iterable[tuple[str, str, str, Impact]]) -> Row:
     changes = [
-        Change(field, here, there, impact, f"{field} is {here or 'missing'} in A and {there or 'missing'} in B")
-        for field, here, there, impact in facts
-        if here != there
+        Change(field, ours, theirs, impact, f"{field} is {ours or 'missing'} in A and {theirs or 'missing'} in B")
+        for field, ours, theirs, impact in facts
+        if ours != theirs
     ]
     return paired(Status.CHANGED if changes else Status.SAME, a, b, changes)

@@ -16,6 +16,6 @@ def default_changes(a: Model, b: Model) -> Iterator[Change]:
     for name in sorted(a.optional_inputs.keys() | b.optional_inputs.keys()):
         ours, theirs = values = a.optional_inputs.get(name), b.optional_inputs.get(name)
         if ours != theirs:
-            here, there = ("is required" if value is None else f"defaults to {value:g}" for value in values)
+            in_a, in_b = ("is required" if value is None else f"defaults to {value:g}" for value in values)
             impact = Impact.NONE if None in values else Impact.BEHAVIOR
-            yield Change(f"input.{name}.default", ours, theirs, impact, f"input {name} {here} in A and {there} in B")
+            yield Change(f"input.{name}.default", ours, theirs, impact, f"input {name} {in_a} in A and {in_b} in B")

@@ -109,7 +109,7 @@ def _unwrap_one(
     if inside:
         pair.graphs[1 - side] = _without(pair.graphs[1 - side], plain, inside, own)
 
-    span, order = _span(scaling), " in BGR order" * (image.channels == "BGR")
+    span, order = _span(scaling), " in BGR order" if image.channels == "BGR" else ""
     does = f"the pixels of {image.name} reach the network as {span}{order} {WHERE[side]}"
     does += f" ({_formula(scaling)})" if span != _span(UNSCALED) else ", unscaled"
     field = f"input.{ports[0].name}.pixels"
@@ -117,7 +117,7 @@ def _unwrap_one(
         if max(map(len, declared)) > max(channel_count(image), 1):
             raise MdiffError(f"--mean and --std give three channels, but the image {image.name} has one")
         wanted = declared.scaling()
-        claim = f"--mean and --std declare {_span(wanted)}" + " in RGB order" * bool(order)
+        claim = f"--mean and --std declare {_span(wanted)}" + (" in RGB order" if order else "")
     elif takes_pixels and not order:
         wanted, claim = UNSCALED, f"{'AB'[1 - side]} takes {_span(UNSCALED)}"
     else:

@@ -52,13 +52,13 @@ def misfits(a: Graph, b: Graph) -> list[int]:
     counts = [0, 0]
     for ours, theirs in ((a.inputs, b.inputs), (a.outputs, b.outputs)):
         ports = {_sizes(port): port for port in (*ours, *theirs)}  # one stands for all of its sizes
-        here, there = (Counter(map(_sizes, side)) for side in (ours, theirs))
-        here, there = here - there, there - here
-        for x, y in islice(product(here, there), _MOST_TRIED):
-            shared = min(here[x], there[y]) * fits(ports[x], ports[y])
-            here[x] -= shared
-            there[y] -= shared
-        counts = [counts[0] + here.total(), counts[1] + there.total()]
+        in_a, in_b = (Counter(map(_sizes, side)) for side in (ours, theirs))
+        in_a, in_b = in_a - in_b, in_b - in_a
+        for x, y in islice(product(in_a, in_b), _MOST_TRIED):
+            shared = min(in_a[x], in_b[y]) * fits(ports[x], ports[y])
+            in_a[x] -= shared
+            in_b[y] -= shared
+        counts = [counts[0] + in_a.total(), counts[1] + in_b.total()]
     return counts
 
 

@@ -56,7 +56,7 @@ def unwrap_suppression(pair: Pair) -> None:
     pair.graphs[side] = _without(graph, node, dict(zip(node.outputs, _computed(graph, node))), renamed=True)
     settings = {key: value for key, value in node.attributes.items() if isinstance(value, int | float)}
     shown = ", ".join(f"{key} {value:.4g}" for key, value in settings.items())
-    text = f"non-maximum suppression follows the network {WHERE[side]}" + f" ({shown})" * bool(shown)
+    text = f"non-maximum suppression follows the network {WHERE[side]}" + (f" ({shown})" if shown else "")
     kept = {port.name for port in pair.graphs[side].inputs}
     if dropped := [port.name for port in graph.inputs if port.name not in kept]:
         text += f"; it takes {' and '.join(dropped)}"

@@ -26,7 +26,7 @@ def written_through(view: Operator, output: int, outputs: int) -> Operator:
     """The op that gives a view's first argument after one of its outputs has become `src`."""
 
     def part(c: Call, x: str, *arguments: Any) -> str:
-        own, c.outputs = c.outputs, ["wanted" * (i == output) for i in range(outputs)]
+        own, c.outputs = c.outputs, ["wanted" if i == output else "" for i in range(outputs)]
         parts = view.function(c, x, *arguments)
         c.outputs = own
         return parts if isinstance(parts, str) else parts[output]

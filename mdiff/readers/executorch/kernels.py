@@ -80,7 +80,8 @@ class Kernels:
 def _named(operator: Operator | None, arguments: list[Any]) -> dict[str, Any]:
     """A type that the ATen table takes from the result may follow its parameters."""
     names = [*operator.parameters] if operator else []
-    names += ["dtype"] * (len(arguments) == len(names) + 1 and bool(names) and isinstance(arguments[-1], int | None))
+    if names and len(arguments) == len(names) + 1 and isinstance(arguments[-1], int | None):
+        names += ["dtype"]
     names += (f"arg{at}" for at in range(len(names), len(arguments)))
     return {
         name: DTYPES.get(value, value) if name.endswith("dtype") and type(value) is int else value

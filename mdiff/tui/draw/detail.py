@@ -101,7 +101,8 @@ def _sentences(target: Target, row: Row) -> Iterator[Line]:
     alarms = [(level, text) for level, text in findings if level >= Level.UNKNOWN]
     if cause := row.explanation:  # it comes first, and what the row shows by itself only follows from it
         yield sentence(max(OF_IMPACT[row.impact], Level.HAZARD), cause.text)
-        yield from [words.remedy(cause.remedy)] * bool(cause.remedy)
+        if cause.remedy:
+            yield words.remedy(cause.remedy)
         yield from ([GAP, (text, "")] for text in cause.details)
         told = (cause.text, *cause.details)
         yield from ([("  in this row: ", "muted"), (text, "")] for _, text in alarms if text not in told)
@@ -123,9 +124,9 @@ def _sentences(target: Target, row: Row) -> Iterator[Line]:
 def _tensors(sides: Sides, row: Row) -> Iterator[Line]:
     a, b = _operands(row.a, row.frames[0]), _operands(row.b, row.frames[1])
     for label in ("input", "constant", "output"):
-        for here, there in zip_longest(a[label][:_MOST], b[label][:_MOST], fillvalue=("", "")):
-            left, right = contrast(here[0], there[0], "accent" if here[0] and there[0] else "")
-            yield from sides.block(label, sides.named(left, here[1]), sides.named(right, there[1]))
+        for ours, theirs in zip_longest(a[label][:_MOST], b[label][:_MOST], fillvalue=("", "")):
+            left, right = contrast(ours[0], theirs[0], "accent" if ours[0] and theirs[0] else "")
+            yield from sides.block(label, sides.named(left, ours[1]), sides.named(right, theirs[1]))
 
 
 def _operands(nodes: list[Node], frame: Frame) -> dict[str, list[tuple[str, str]]]:
@@ -163,8 +164,8 @@ def _weight(sides: Sides, row: Row, pair: WeightPair, profile: Profile | str | N
 
 def _nodes(sides: Sides, row: Row) -> Iterator[Line]:
     a, b = row.a[:_MOST], row.b[:_MOST]
-    for here, there in zip_longest(a, b):
-        yield from sides.block("node", *(sides.named([(n.op, "op")], n.name) if n else [] for n in (here, there)))
+    for ours, theirs in zip_longest(a, b):
+        yield from sides.block("node", *(sides.named([(n.op, "op")], n.name) if n else [] for n in (ours, theirs)))
     if more := [len(nodes) - _MOST for nodes in (row.a, row.b) if len(nodes) > _MOST]:
         yield from sides.row("", [(f"and {max(more):,} more", "muted")])
     if row.part:

@@ -18,7 +18,7 @@ def draw(view: View, activity: Line, failure: str, width: int) -> list[Line]:
     lines = [spread(_models(target, width - width_of(activity)), activity, width)]
     if len(view.targets) > 1:
         lines += _tabs(view, width)
-    ending = [(f"  ● {marked:,} marked", "accent")] * bool(marked)
+    ending = [(f"  ● {marked:,} marked", "accent")] if marked else []
     lines.append(spread(_summary(target, width - width_of(ending)), ending, width))
     lines += wrap([("✗ ", "behavior bold"), (failure, "behavior")], width, 2)[:_WARNING_LINES] if failure else []
     warnings = [line for warning in caveats(target) for line in wrap(warning, width - 10, 2)]
@@ -29,7 +29,7 @@ def draw(view: View, activity: Line, failure: str, width: int) -> list[Line]:
 
 def verdict(target: Target) -> Line:
     level = target.worst
-    text = target.verdict + ", so far" * (level < Level.BEHAVIOR and target.comparison.weights_pending)
+    text = target.verdict + (", so far" if level < Level.BEHAVIOR and target.comparison.weights_pending else "")
     calm = "unknown" if target.comparison.unchecked or target.comparison.weights_pending else "added"
     role = "behavior" if target.ruined else level.label if level >= Level.UNKNOWN else calm
     return [(f" {text} ", f"{role} bold reverse")]

@@ -64,4 +64,5 @@ def summary(target: Target, positions: Array, width: int) -> list[Line]:
 
 
 def op_list(ops: Counter[str]) -> Line:
-    return join(([(op, "op"), (f"×{count:,}" * (count > 1), "muted")] for op, count in ops.most_common()), (" ", ""))
+    counts = ([(op, "op"), (f"×{count:,}" if count > 1 else "", "muted")] for op, count in ops.most_common())
+    return join(counts, (" ", ""))

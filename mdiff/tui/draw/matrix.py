@@ -65,7 +65,7 @@ def across(targets: Sequence[Target], origin: Target, positions: Sequence[int], 
         stamps = ", ".join(dict.fromkeys(stamp for node in nodes for stamp in node.stamps))
         for line in (
             op_list(Counter(node.op for node in nodes)),
-            [("stamps ", "muted"), (stamps, "")] * bool(stamps),
+            [("stamps ", "muted"), (stamps, "")] if stamps else [],
             [words.sign(target.levels[worst]), (f" {detail.headline(target, target.rows[worst])}", "")],
         ):
             lines += wrap([GAP, *line], width, 2) if line else []

@@ -24,7 +24,7 @@ def draw(target: Target, position: int, width: int) -> list[Line]:
     sign, *rest = brief(target, position, width)
     return [
         *([("├── " if index else "╭── ", "muted"), *line] for index, line in enumerate(above)),
-        *[[("▼", "muted")]] * bool(above),
+        *([[("▼", "muted")]] if above else []),
         [sign, *((text, "bold") for text, _ in rest)],
         *([("├─▶ " if index < len(below) else "╰─▶ ", "muted"), *line] for index, line in enumerate(below, 1)),
     ]
@@ -32,4 +32,4 @@ def draw(target: Target, position: int, width: int) -> list[Line]:
 
 def _rows(target: Target, positions: Sequence[int], width: int) -> list[Line]:
     lines = [brief(target, position, width - 4) for position in positions[:_MOST]]
-    return lines + [[(f"{len(positions) - _MOST:,} more", "muted")]] * (len(positions) > _MOST)
+    return lines + ([[(f"{len(positions) - _MOST:,} more", "muted")]] if len(positions) > _MOST else [])

@@ -57,7 +57,8 @@ def draw(target: Target, width: int) -> list[Line]:
         "Metadata": list(keyed(lambda model: model.metadata, "accent bold")),
         "Ops": [[GAP, *line] for line in matrix.op_table([target], width - 2)[1]],
     }
-    lines = [line for title, body in sections.items() if body for line in [[], *[heading(title)] * bool(title), *body]]
+    headed = ([heading(title), *body] if title else body for title, body in sections.items() if body)
+    lines = [line for section in headed for line in [[], *section]]
     return lines[1:]
 
 

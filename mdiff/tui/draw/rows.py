@@ -61,11 +61,11 @@ def title(view: View, width: int) -> str:
 def subtitle(view: View, width: int) -> str:
     shown = len(view.listing.order)
     parts = [f"in {clip(scope.title, width // 3)}" for scope in view.scopes[-1:]]
-    parts += ["repeats grouped"] if view.grouped else [f"by {view.order}"] * (view.order != "graph")
+    parts += ["repeats grouped"] if view.grouped else ([f"by {view.order}"] if view.order != "graph" else [])
     if view.order in MEASURES and not view.grouped:
         parts.append(f"{words.amount(view.expense_of(view.listing.order), view.order)} in all")
     place = f"{view.listing.starts[view.line] + 1:,} of {shown:,}" if shown else "0"
-    return " · ".join([*parts, place + " matching" * bool(view.query)])
+    return " · ".join([*parts, place + (" matching" if view.query else "")])
 
 
 def brief(target: Target, position: int, width: int) -> Line:
@@ -143,7 +143,7 @@ def _ops(row: Row, nodes: list[Node], width: int) -> str:
         return whole if len(whole) <= width else clip(f"{row.kinds[0]} ({len(nodes)})", width)
     if len(nodes) > _MANY:
         return clip(f"{len(nodes):,} nodes", width)
-    op, more = principal(row, nodes).op, f" +{len(nodes) - 1}" * (len(nodes) > 1)
+    op, more = principal(row, nodes).op, f" +{len(nodes) - 1}" if len(nodes) > 1 else ""
     return (op if len(op + more) <= width else op[: width - len(more) - 1] + "…") + more
 
 

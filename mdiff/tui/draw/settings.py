@@ -42,9 +42,9 @@ def settings_of(row: Row) -> list[Setting]:
     changes = {change.field: change for change in row.changes if not change.error}
     lone = bool(row.a) != bool(row.b)  # its change is the row itself
     found = []
-    for here, there in _pair_nodes(row):
-        same_op = bool(here and there and here.op == there.op)
-        for a, b in _pair_up(_attributes(here, row.a), _attributes(there, row.b)):
+    for ours, theirs in _pair_nodes(row):
+        same_op = bool(ours and theirs and ours.op == theirs.op)
+        for a, b in _pair_up(_attributes(ours, row.a), _attributes(theirs, row.b)):
             keys = [attribute.key for attribute in (a, b) if attribute]
             differs = _bare(a.text) != _bare(b.text) if a and b else same_op
             field = next((key for key in keys if key in changes), None) if differs else None
@@ -52,7 +52,7 @@ def settings_of(row: Row) -> list[Setting]:
     for field, change in changes.items():
         a, b = (Attribute(field, words.setting(side)) for side in (change.a, change.b))
         notable = change.impact >= Impact.UNKNOWN or not (row.a or row.b) or any(s.label == field for s in found)
-        found += [Setting(field, a, b, True, change)] * bool((a.text or b.text) and notable and not lone)
+        found += [Setting(field, a, b, True, change)] if (a.text or b.text) and notable and not lone else []
     distinct: dict[object, Setting] = {}
     for setting in sorted(found, key=lambda s: -s.change.impact if s.change else 2 - s.differs):
         distinct.setdefault(setting[:3], setting)
@@ -63,9 +63,9 @@ def draw_setting(sides: Sides, setting: Setting) -> list[Line]:
     label, a, b, differs, change = setting
     level = OF_IMPACT[change.impact] if change else Level.NONE
     sign = words.sign(level) if level > Level.NONE else words.CHANGED
-    role = (sign[1] + " bold underline" * (level >= Level.HAZARD)) * differs
-    here, there = contrast(a.text if a else "", b.text if b else "", role)
-    return sides.row(label, _annotated(here, a, label), _annotated(there, b, label), sign=sign if differs else None)
+    role = sign[1] + (" bold underline" if level >= Level.HAZARD else "") if differs else ""
+    ours, theirs = contrast(a.text if a else "", b.text if b else "", role)
+    return sides.row(label, _annotated(ours, a, label), _annotated(theirs, b, label), sign=sign if differs else None)
 
 
 def _pair_nodes(row: Row) -> list[tuple[Node | None, Node | None]]:
@@ -75,9 +75,9 @@ def _pair_nodes(row: Row) -> list[tuple[Node | None, Node | None]]:
     counts = [Counter(plain_name(node.op) for node in nodes) for nodes in (row.a, row.b)]
     single = {plain_name(node.op): node for node in row.b if counts[1][plain_name(node.op)] == 1}
     pairs = {node: single[op] for node in row.a if (op := plain_name(node.op)) in single and counts[0][op] == 1}
-    here, there = principal(row, row.a), principal(row, row.b)
-    if here not in pairs and there not in pairs.values():
-        pairs = {here: there} | pairs
+    ours, theirs = principal(row, row.a), principal(row, row.b)
+    if ours not in pairs and theirs not in pairs.values():
+        pairs = {ours: theirs} | pairs
     return [
         *pairs.items(),
         *((node, None) for node in row.a[:_MOST] if node not in pairs),
@@ -123,6 +123,6 @@ def _bare(text: str) -> str:
 def _annotated(text: Line, attribute: Attribute | None, label: str) -> Line:
     if attribute is None:
         return []
-    spelling = [(f"{attribute.key} ", "muted")] * (attribute.key != label)
-    note = " of ".join(filter(None, ("default" * attribute.default, attribute.op)))
-    return [*spelling, *text, *[(f" ({note})", "muted")] * bool(note)]
+    spelling = [(f"{attribute.key} ", "muted")] if attribute.key != label else []
+    note = " of ".join(filter(None, ("default" if attribute.default else "", attribute.op)))
+    return [*spelling, *text, *([(f" ({note})", "muted")] if note else [])]

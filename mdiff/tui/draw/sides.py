@@ -36,10 +36,10 @@ class Sides:
     def named(self, description: Line, name: str) -> list[Line]:
         """The description in full, and the name: whole, or as much of it as fits on the same line."""
         *lines, last = wrap(description, self.width)
-        gap = [GAP] * bool(width_of(last))
+        gap = [GAP] if width_of(last) else []
         room = self.width - width_of([*last, *gap])
         if cell_len(name) > room and self._whole_names:
-            return [*lines, *[last] * bool(gap), *wrap([(name, "muted")], self.width)[:_TALLEST]]
+            return [*lines, *([last] if gap else []), *wrap([(name, "muted")], self.width)[:_TALLEST]]
         if room < min(cell_len(name), _SHORTEST_NAME):
             return [*lines, last]
         return [*lines, [*last, *gap, (self._shorten(name, room), "muted")]]
@@ -48,17 +48,17 @@ class Sides:
         label = clip(label, self.label_width - 2)
         head = [("  " + label, "muted")] if sign is None else [sign, (" " + label, sign[1])]
         return [
-            [*fit(left, self.label_width), GAP, *fit(here, self.width), *[GAP, *there] * (len(self.names) > 1)]
-            for left, here, there in zip_longest([head], a, b, fillvalue=Line())
+            [*fit(left, self.label_width), GAP, *fit(x, self.width), *([GAP, *y] if len(self.names) > 1 else [])]
+            for left, x, y in zip_longest([head], a, b, fillvalue=Line())
         ]
 
 
 def contrast(a: str, b: str, role: str) -> tuple[Line, Line]:
     """Both texts, with `role` on the words and numbers that the other lacks."""
-    here, there = _TOKEN.findall(a[:400]), _TOKEN.findall(b[:400])
+    ours, theirs = _TOKEN.findall(a[:400]), _TOKEN.findall(b[:400])
     left: Line = []
     right: Line = []
-    for verdict, a_start, a_end, b_start, b_end in SequenceMatcher(None, here, there, autojunk=False).get_opcodes():
-        left.append(("".join(here[a_start:a_end]), "" if verdict == "equal" else role))
-        right.append(("".join(there[b_start:b_end]), "" if verdict == "equal" else role))
+    for verdict, a_start, a_end, b_start, b_end in SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes():
+        left.append(("".join(ours[a_start:a_end]), "" if verdict == "equal" else role))
+        right.append(("".join(theirs[b_start:b_end]), "" if verdict == "equal" else role))
     return left, right

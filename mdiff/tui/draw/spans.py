@@ -76,7 +76,7 @@ def table(rows: Sequence[Sequence[Line]], right: Iterable[int] = ()) -> list[Lin
 def rule(corners: str, title: Span, width: int, role: str) -> Line:
     """The top of a frame with its title on the left, or the bottom with its title on the right."""
     label = fit([(" ", ""), title], min(width_of([title]) + 1, max(width - 5, 0))) if title[0] else []
-    label += [(" ", "")] * bool(label)
+    label += [(" ", "")] if label else []
     rest = "─" * (width - 3 - width_of(label))
     before, after = ("─", rest) if corners == "╭╮" else (rest, "─")
     return fit([(corners[0] + before, role), *label, (after + corners[1], role)], width)

@@ -53,7 +53,7 @@ def _outcome(target: Target) -> Iterator[Line]:
     elif comparison.unchecked:
         yield [("No fault was found, but not everything could be compared.", "unknown bold")]
     else:
-        accepted = ", apart from what was accepted" * (Level.ACCEPTED in target.levels)
+        accepted = ", apart from what was accepted" if Level.ACCEPTED in target.levels else ""
         yield [(f"No fault was found{accepted}.", "added bold")]
     if loss := target.loss:
         where = f", at {_place(target, loss.position)}" if loss.position is not None else ""
@@ -82,11 +82,12 @@ def _finding(target: Target, entry: Entry, width: int) -> list[Line]:
     role = f"{level.label} bold" if entry.section in (Section.CAUSES, Section.RUINS) else ""
     others = len(entry.positions) - 1
     facts = [
-        clip(_place(target, entry.positions[0]), width // 2) + f" and {counted(others, 'more row')}" * bool(others),
+        clip(_place(target, entry.positions[0]), width // 2)
+        + (f" and {counted(others, 'more row')}" if others else ""),
         ops_of(row) if (row.a and row.b) or ((row.a or row.b) and not others) else "",
-        f"in {row.part}" * bool(row.part),
+        f"in {row.part}" if row.part else "",
     ]
-    notes = [*([GAP, (text, "")] for text in entry.details), *[words.remedy(entry.remedy)] * bool(entry.remedy)]
+    notes = [*([GAP, (text, "")] for text in entry.details), *([words.remedy(entry.remedy)] if entry.remedy else [])]
     return [
         *wrap([words.sign(level), (f" {clip(entry.text, _LONGEST)}", role)], width, 2),
         [GAP, ("at " + " · ".join(filter(None, facts)), "muted")],

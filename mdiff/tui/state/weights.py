@@ -51,12 +51,12 @@ def _ends(tensor: Tensor, check: Callable[[], None]) -> list[float] | None:
 def _errors(a: Tensor, b: Tensor, axis: int, check: Callable[[], None]) -> Array:
     axis %= len(a.shape)
     errors, others = np.zeros(a.shape[axis]), tuple(at for at in range(len(a.shape)) if at != axis)
-    for origin, (here, there) in _chunks(check, a, b):
+    for origin, (ours, theirs) in _chunks(check, a, b):
         with np.errstate(all="ignore"):
-            apart = abs(here - there)
+            apart = abs(ours - theirs)
         if np.isnan(apart.max()):
             apart[np.isnan(apart)] = np.inf
-            apart[(here == there) | (np.isnan(here) & np.isnan(there))] = 0
+            apart[(ours == theirs) | (np.isnan(ours) & np.isnan(theirs))] = 0
         channels = errors[origin[axis] : origin[axis] + apart.shape[axis]]
         np.maximum(channels, apart.max(axis=others), out=channels)
     return errors

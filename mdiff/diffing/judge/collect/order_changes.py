@@ -82,12 +82,12 @@ def _transposed_operand(found: Misorder) -> Iterator[str]:
 
 def _own_transposes(found: Misorder) -> Iterator[str]:
     ours, theirs = (list(_perms(edge)) for edge in found.transposes or found.edges)
-    here, there = [perm for perm in ours if perm not in theirs], [perm for perm in theirs if perm not in ours]
-    if len(here) == len(there) == 1:
-        yield f"the axes are transposed by {show(here[0])} in A and by {show(there[0])} in B, and nothing undoes that"
-    elif len(here) + len(there) == 1:
-        side = len(there)
-        text = f"the axes are transposed by {show([*here, *there][0])} only {WHERE[side]}"
+    in_a, in_b = [perm for perm in ours if perm not in theirs], [perm for perm in theirs if perm not in ours]
+    if len(in_a) == len(in_b) == 1:
+        yield f"the axes are transposed by {show(in_a[0])} in A and by {show(in_b[0])} in B, and nothing undoes that"
+    elif len(in_a) + len(in_b) == 1:
+        side = len(in_b)
+        text = f"the axes are transposed by {show([*in_a, *in_b][0])} only {WHERE[side]}"
         yield f"{text}, which leaves the values in another order"
 
 

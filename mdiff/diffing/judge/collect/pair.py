@@ -156,7 +156,7 @@ def _arrangement(a: Step, b: Step, reads: Sequence[Read], seen: Observations) ->
     if a.axes and "windows" not in a.attrs and not (a.axes == b.axes and transposes):
         change = differing("axes", a.axes, b.axes, impact)
         elsewhere = f"it works along axes {list(a.axes)} in both models, but its input is arranged differently in B"
-        elsewhere += f" ({list(read.a.shape)} in A, {list(read.b.shape)} in B)" * (read.a.shape != read.b.shape)
+        elsewhere += f" ({list(read.a.shape)} in A, {list(read.b.shape)} in B)" if read.a.shape != read.b.shape else ""
         seen.add(Kind.FORM, change._replace(text=elsewhere) if a.axes == b.axes else change)
     else:
         seen.differences.append(_misarranged((a, b), read, impact, transposes))

@@ -99,11 +99,8 @@ def _estimate(bench: Bench, orders: Sequence[Layout]) -> Estimate | None:
     found = on(1, orders)
     if found and found.ratio != 1:
         again = on(0.3, [found.layout])
-        return (
-            found
-            if again and isclose(again.ratio, found.ratio, rel_tol=found.error_bound + again.error_bound)
-            else None
-        )
+        if not (again and isclose(again.ratio, found.ratio, rel_tol=found.error_bound + again.error_bound)):
+            return None
     return found
 
 
@@ -193,8 +190,8 @@ class _Trial:
     def _parting(
         self, sample: Sample, ours: Array, theirs: Array, position: int, error: float, ordinary: bool
     ) -> Trial:
-        here, there = (show(values.flat[position].item(), 5) for values in (ours, theirs))
-        witness = f"for {self._inputs(sample, theirs.shape, position)}, a result is {here} in A and {there} in B"
+        in_a, in_b = (show(values.flat[position].item(), 5) for values in (ours, theirs))
+        witness = f"for {self._inputs(sample, theirs.shape, position)}, a result is {in_a} in A and {in_b} in B"
         hazard = None if ordinary else Hazard(f"only at an extreme: {witness}", Risk.EXTREME_INPUT)
         return Trial(Agreement.DIFFERENT, error, witness=witness, hazard=hazard)
 

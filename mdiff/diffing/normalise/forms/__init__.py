@@ -173,10 +173,8 @@ def _as_padding(positions: Array, size: int) -> tuple[str, tuple[int, int]] | No
     first, zeros = int(positions[0]), int((positions == 0).sum())
     for mode, before in (("reflect", first), ("edge", zeros - 1), ("wrap", -first % size)):
         widths = before, positions.size - size - before
-        if (
-            0 <= min(widths) <= max(widths) < size
-            and (np.pad(np.arange(size), widths, cast(Any, mode)) == positions).all()
-        ):
+        is_possible = 0 <= min(widths) <= max(widths) < size
+        if is_possible and (np.pad(np.arange(size), widths, cast(Any, mode)) == positions).all():
             return mode, widths
     return None
 

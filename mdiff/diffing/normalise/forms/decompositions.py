@@ -8,10 +8,10 @@ import numpy as np
 
 from mdiff.diffing.normalise.emitter import Emitter, Traced
 from mdiff.diffing.normalise.steps import Operand
-from mdiff.graph import UNKNOWN_SHAPE, Shape, Unknown
+from mdiff.graph import Shape, Unknown
 from mdiff.graph.dtypes import CODES
 from mdiff.numerics.lazy import constant
-from mdiff.ops.call import Half
+from mdiff.ops.call import Half, known
 from mdiff.ops.infer import infer
 
 Form = Callable[[Emitter, Traced], Sequence[Operand]]
@@ -154,11 +154,7 @@ def _einsum(e: Emitter, call: Traced) -> list[Operand]:
     inner = [c for c in left if c not in result]
     if sorted(batch + rows + inner) != sorted(left) or sorted(batch + inner + columns) != sorted(right):
         raise Unknown
-    if (
-        tuple(map(size.get, left)) != call[0].shape
-        or len(call.shapes[0]) != len(result)
-        or call.shapes[0] is UNKNOWN_SHAPE
-    ):
+    if tuple(map(size.get, left)) != call[0].shape or len(known(call.shapes[0])) != len(result):
         raise Unknown
 
     def matrix(operand: Operand, term: str, *groups: list[str]) -> Operand:

@@ -153,11 +153,9 @@ def _narrow_codes(cast: Tensor) -> Tensor | None:
 
 
 def _operands(tensor: Tensor, kind: str) -> list[Tensor]:
-    return (
-        list(filter(None, tensor.call.operands))
-        if isinstance(tensor, lazy.Computed) and tensor.call.kind == kind
-        else []
-    )
+    if isinstance(tensor, lazy.Computed) and tensor.call.kind == kind:
+        return list(filter(None, tensor.call.operands))
+    return []
 
 
 def _dynamic(e: Emitter, call: Traced) -> list[Operand]:

@@ -33,7 +33,7 @@ class Slot(NamedTuple):
         if is_grouped and (self.scheme["axis"] or self.scales.size * self.scheme["group_size"] != np.prod(self.dims)):
             raise Untranslatable
         scales = builder.op("Cast", builder.constant(self.scales), to=dtypes.CODES["float32"])
-        zeros = [Inline(np.broadcast_to(np.uint8(_NIBBLE_ZERO), self.scales.shape), dtype)] * (dtype == "uint4")
+        zeros = [Inline(np.broadcast_to(np.uint8(_NIBBLE_ZERO), self.scales.shape), dtype)] if dtype == "uint4" else []
         attrs = {"axis": 1, "block_size": self.scheme["group_size"]} if is_grouped else {"axis": self.scheme["axis"]}
         return builder.op("DequantizeLinear", name, scales, *map(builder.constant, zeros), **attrs)
 
