@@ -106,7 +106,14 @@ def _is_flagged(change: Json) -> bool:
 
 def _change_entry(change: Json) -> Entry:
     """Sentences stay out of the key, so that a later version may word them better."""
-    facts = [change["field"], change["a"], change["b"], change["impact"]]
+    names_a_tensor = change["field"] == "input" or (change.get("wiring") and change["field"].endswith(".input"))
+    facts = [
+        change["field"],
+        change["a"],
+        None if names_a_tensor else change["b"],
+        change["impact"],
+        change.get("wiring"),
+    ]
     return Entry(json.dumps(facts, sort_keys=True), str(change.get("text") or change["field"]))
 
 
@@ -116,4 +123,6 @@ def _row_entry(row: Json) -> Entry:
     facts = [row["status"], row["impact"], keys, len(row["hazards"]), row.get("digest"), row.get("wiring")]
     where = row["layer"] or last["name"] or ", ".join(last["outputs"])
     what = "; ".join(change.text for change in changes) or f"{last['op']} {row['status']}"
+    if row.get("wiring"):  # it says where an added step is, so B's names need not
+        row = row | {"b": [node | {"outputs": []} for node in row["b"]]}
     return Entry(json.dumps([place(row), facts]), f"{where}: {what}")

@@ -47,13 +47,14 @@ def export(
 
 
 def row_json(row: Row) -> Json:
+    digest = row_digest(row)
     extras = {
         "graph": row.graph,
         "part": row.part,
         "within": list(row.within),
         "chain": list(row.chain),
-        "digest": row_digest(row),
-        "wiring": list(row.wiring),
+        "digest": digest,
+        "wiring": (digest or not row.a) and row.wiring(),
         "accepted": row.accepted,
     }
     return {
@@ -77,7 +78,8 @@ def change_json(change: Change) -> Json:
         "b": _plain(change.b),
         "impact": change.impact.label,
         "text": change.text,
-        **_stated({"error": error, "witness": change.witness, "hazard": change.hazard, "accepted": change.accepted}),
+        **_stated({"error": error, "witness": change.witness, "hazard": change.hazard}),
+        **_stated({"wiring": change.wiring, "accepted": change.accepted}),
     }
 
 

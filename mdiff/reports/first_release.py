@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from mdiff.graph import Node
-from mdiff.reports.digests import row_digest, states_values
+from mdiff.graph import Graph, Node
+from mdiff.graph.digests import digest_of
+from mdiff.reports.digests import named_weights, states_values
 from mdiff.reports.export import Json, change_json, row_json
 from mdiff.results.diff import NO_FRAME, Change, Frame, Impact, Row, Status
 
@@ -50,7 +51,7 @@ class OldRow:
         if any(values(change_json(change)) not in self.values for change in row.changes if change.impact >= least):
             return False
         are_settings = row.a and row.b and row.alarms and not row.hazards and all(map(_is_setting, row.alarms))
-        return bool(are_settings) or row_digest(replace(row, changes=self.changes)) == self.digest
+        return bool(are_settings) or _digest(replace(row, changes=self.changes)) == self.digest
 
 
 class OldRows:
@@ -85,11 +86,32 @@ class OldRows:
         forms = [whole, replace(whole, weights=near.weights)]
         if not any(name in frame.constants for side in sides for node, frame in side for name in node.inputs):
             forms.append(replace(whole, changes=entry.changes))  # this digest leaves constants out
-        return entry.digest in map(row_digest, forms)
+        return entry.digest in map(_digest, forms)
 
     @cached_property
     def _today(self) -> dict[_Key, tuple[Node, Frame]]:
         return {key: (node, frame) for row in self._rows for key, node, frame in _nodes(row)}
+
+
+def _digest(row: Row) -> str:
+    """As that release made it: by the order of the nodes, and blind to how they are connected."""
+    if row.impact < Impact.UNKNOWN and not row.hazards:
+        return ""
+    facts: list[object] = [_settings(node) for node in (*row.a, *row.b)]
+    if (weights := named_weights(row)) is None:
+        sides, weights = zip((row.a, row.b), row.frames), list(row.weights)
+        facts += [frame.constants.get(name) for nodes, frame in sides for node in nodes for name in node.inputs]
+    return digest_of(*facts, *((pair.a, pair.b) for pair in weights))
+
+
+def _settings(node: Node) -> list[object]:
+    return [node.op, [(key, _in_order(value)) for key, value in sorted(node.attributes.items())]]
+
+
+def _in_order(value: object) -> object:
+    if isinstance(value, Graph):
+        return [[*map(_settings, value.nodes)], [*value.constants.values()]]
+    return [*map(_in_order, value)] if isinstance(value, list | tuple) else value
 
 
 def _nodes(row: Row) -> Iterator[tuple[_Key, Node, Frame]]:

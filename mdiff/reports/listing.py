@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mdiff.graph import Node, Port, Tensor
-from mdiff.reports.digests import tensor_digest
+from mdiff.graph.digests import tensor_digest
 from mdiff.reports.wording import MOST_VALUES, signature, spell
 from mdiff.results.diff import Comparison, Frame
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mdiff.graph import Graph, Model, Node
+from mdiff.graph.digests import digest, tensor_digest
 from mdiff.graph.footprint import graphs_of
-from mdiff.reports.digests import digest, tensor_digest
 from mdiff.reports.wording import about, signature, verdict
 from mdiff.results.diff import Comparison, Diff
 from mdiff.text import visible

@@ -89,6 +89,7 @@ class Change(NamedTuple):
     witness: str = ""  # a sentence on inputs that show it
     accepted: bool = False  # for a change to the interface; a row is accepted as a whole
     symptom: Symptom | None = None
+    wiring: str = ""  # as a row's, for an alarm at an output
 
 
 class WeightPair(NamedTuple):
@@ -150,7 +151,7 @@ class Row:
     changes: Sequence[Change] = ()
     hazards: Sequence[Hazard] = ()
     weights: Sequence[WeightPair] = ()
-    wiring: Sequence[str] = ()  # digests of what a step that one model lacks reads, and what reads it
+    wiring: Callable[[], str] = str  # a digest of what it reads and what reads it, without the names of B
     chain: Sequence[str] = ()  # the lineage report's renames, replacements and fusions, as sentences
     graph: str = ""  # the function or signature, where the models have several
     within: tuple[str, ...] = ()  # the bodies around it, outermost first, each as "<node name>/<attribute>"

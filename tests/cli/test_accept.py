@@ -105,17 +105,50 @@ def test_a_stored_version_1_export_still_applies(mdiff):
     assert STALE not in out
 
 
-def test_an_accepted_step_that_has_moved_fails_again(mdiff):
+@pytest.fixture
+def check_steps(mdiff):
+    """The status of a later model. Each is given as what feeds the two branches of A."""
+
     def saved(path, body):
-        onnx.save(model(f"{body}; y = Sub(p, q)", y="float[2, 8] y"), path)
+        whole = f"s = Softmax(x); t = LogSoftmax(x); {body}; y = Sub(p, q)"
+        onnx.save(model(whole, x="float[8, 8] x", y="float[8, 8] y"), path)
         return path
 
-    base = saved("base.onnx", "p = Softmax(x); q = LogSoftmax(x)")
-    first = saved("b.onnx", "e = Elu(x); p = Softmax(e); q = LogSoftmax(x)")
-    mdiff(base, first, "--json", "reviewed.json")
-    assert mdiff(base, first, "--accept", "reviewed.json").status == 0
-    moved = saved("b.onnx", "e = Elu(x); p = Softmax(x); q = LogSoftmax(e)")
-    assert mdiff(base, moved, "--accept", "reviewed.json").status == 1
+    def run(reviewed, later):
+        base = saved("base.onnx", "p = Softmax(s); q = LogSoftmax(t)")
+        assert mdiff(base, saved("b.onnx", reviewed), "--json", "reviewed.json", "--fail-on", "behavior").status == 1
+        return mdiff(base, saved("b.onnx", later), "--accept", "reviewed.json", "--fail-on", "unknown").status
+
+    return run
+
+
+FIRST, SECOND = "p = Softmax(e); q = LogSoftmax(t)", "p = Softmax(s); q = LogSoftmax(e)"
+
+
+@pytest.mark.parametrize(
+    ("reviewed", "later"),
+    [
+        (f"e = Sin(s); {FIRST}", f"e = Sin(t); {SECOND}"),
+        (f"e = Transpose(s); {FIRST}", f"e = Transpose(t); {SECOND}"),
+        (f"e = Div(s, x); {FIRST}", f"e = Div(x, s); {FIRST}"),
+        (f"g = Tanh(s); e = Sub(g, s); {FIRST}", f"g = Tanh(s); e = Sub(s, g); {FIRST}"),
+    ],
+)
+def test_an_accepted_step_that_has_moved_or_been_rewired_fails_again(check_steps, reviewed, later):
+    assert check_steps(reviewed, reviewed) == 0
+    assert check_steps(reviewed, later) == 1
+
+
+@pytest.mark.parametrize(
+    ("reviewed", "later"),
+    [
+        (f"e = Sin(s); {FIRST}", "other = Sin(s); p = Softmax(other); q = LogSoftmax(t)"),
+        (f"e = Transpose(s); {FIRST}", "other = Transpose(s); p = Softmax(other); q = LogSoftmax(t)"),
+        (f"g = Sigmoid(x); e = Mul(s, g); {FIRST}", f"h = Sigmoid(x); e = Mul(h, s); {FIRST}"),
+    ],
+)
+def test_an_accepted_step_may_be_renamed_and_commuted(check_steps, reviewed, later):
+    assert check_steps(reviewed, later) == 0
 
 
 def test_a_filter_with_a_typo_is_trouble(mdiff):

@@ -22,16 +22,16 @@ def mutated(model, rng):
     """A copy with one edit, and words for it. It may be invalid, or the same."""
     result = onnx.ModelProto()
     result.CopyFrom(model)
-    graph, node = rng.choice([(graph, node) for graph in _graphs(result.graph) for node in graph.node])
+    graph, node = rng.choice([(graph, node) for graph in graphs_in(result.graph) for node in graph.node])
     mutation, op = rng.choice(MUTATIONS), node.op_type
     mutation(result, graph, node, rng)
     return result, f"{op}.{mutation.__name__}"
 
 
-def _graphs(graph):
+def graphs_in(graph):
     yield graph
     for body in (attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")):
-        yield from _graphs(body)
+        yield from graphs_in(body)
 
 
 def bypassed(model, graph, node, rng):

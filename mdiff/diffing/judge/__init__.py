@@ -26,7 +26,6 @@ class Judgement(NamedTuple):
     claims: Claims
     decisions: Decisions
     blamed: Collection[Rescaling]
-    wiring: dict[Step, list[str]]  # by the steps in and after each gap that failed
 
 
 def judge(matching: Matching, comparer: WeightComparer, tick: Callable[[int, int], None]) -> Judgement:
@@ -36,9 +35,7 @@ def judge(matching: Matching, comparer: WeightComparer, tick: Callable[[int, int
     decisions = decide(claims, trials, tick)
     findings = Findings(matching, claims, decisions, comparer.identical_codes > 0)
     hazards = exposures(matching, claims, ranges)
-    return Judgement(
-        matching, findings.by_step(), hazards, comparer.unread, claims, decisions, findings.blamed, findings.wiring()
-    )
+    return Judgement(matching, findings.by_step(), hazards, comparer.unread, claims, decisions, findings.blamed)
 
 
 def _input_ranges(matching: Matching) -> dict[Step, Range]:

@@ -12,7 +12,6 @@ from mdiff.diffing.judge.scalars import show
 from mdiff.diffing.judge.swaps import swapped_weights
 from mdiff.diffing.judge.trial import Agreement, Trial
 from mdiff.diffing.judge.unmatched import may_be_done_outside, may_be_idle, only_on_one_side
-from mdiff.diffing.judge.wiring import wirings
 from mdiff.diffing.normalise.steps import Edge, Step, producers
 from mdiff.results.diff import Change, Impact, WeightPair
 
@@ -72,13 +71,6 @@ class Findings:
             if unused.issuperset(steps := (*finding.a, *finding.b)):
                 found |= dict.fromkeys(steps, _without_effect(finding))
         return found
-
-    def wiring(self) -> dict[Step, list[str]]:
-        found: defaultdict[Step, list[str]] = defaultdict(list)
-        for gap, reader, digest in wirings(self._claims, self._decisions.upheld) if self._decisions.upheld else ():
-            for step in self._own_steps(gap) or [reader.a]:
-                found[step].append(digest)
-        return dict(found)
 
     def _what_stands(self, claim: Claim, codes_repeat: bool) -> list[Difference]:
         kinds = {Kind.SETTING} if claim in self._cleared else set(Kind) - {Kind.CODES}

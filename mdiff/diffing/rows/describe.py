@@ -29,7 +29,6 @@ def describe(
     row = Row(Status.SAME, Impact.NONE, group.helpers[0] + ours, group.helpers[1] + theirs, frames=frames)
     row.layer, row.within = main.scope or (theirs[-1].scope if theirs else ""), net.within.get(main, ())
     row.kinds = _kinds(findings) or [op.kind for op in main.meaning[-1:]]
-    row.wiring = group.wiring
     row.weights = [pair for finding in findings for pair in finding.weights]
     changes = [*group.changes, *(change for finding in findings for change in finding.changes)]
     if ours and theirs:

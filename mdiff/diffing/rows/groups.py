@@ -9,7 +9,7 @@ from mdiff.results.diff import Change
 
 
 class Group:
-    __slots__ = ("changes", "findings", "helpers", "nodes", "position", "wiring")
+    __slots__ = ("changes", "findings", "helpers", "misorders", "nodes", "position")
 
     def __init__(self) -> None:
         self.nodes: tuple[list[Node], list[Node]] = ([], [])
@@ -17,7 +17,7 @@ class Group:
         self.findings: list[Finding] = []
         self.changes: Sequence[Change] = ()  # beyond those of the findings
         self.position = (0, 0)
-        self.wiring: Sequence[str] = ()
+        self.misorders: Sequence[Finding] = ()  # the steps at which its transposes show as a wrong order
 
 
 class Groups:

@@ -7,7 +7,6 @@ from itertools import groupby
 from mdiff.diffing.judge.findings import Finding
 from mdiff.diffing.judge.hazards.quantisation import other_calibration
 from mdiff.diffing.judge.scalars import WHERE, differing, one_sided, show
-from mdiff.diffing.judge.wiring import digest
 from mdiff.diffing.normalise.ranges import limits_of
 from mdiff.diffing.normalise.steps import Edge
 from mdiff.diffing.rows.groups import Group, Groups
@@ -34,7 +33,7 @@ def blame_transposes(groups: Groups, finding: Finding) -> None:
     for difference in finding.misordered:
         culprit = _transposing(groups, difference.transposes or ()) or groups.of_finding[finding]
         culprit.changes = [difference.change, *culprit.changes]
-        culprit.wiring = [*culprit.wiring, digest(*(edge.layout for edge in difference.transposes or ()))]
+        culprit.misorders = [*culprit.misorders, finding]
 
 
 def describe_encoding(encoding: Encoding | None) -> str | None:

@@ -1,0 +1,13 @@
+"""A quick slice of the check on `--accept`."""
+
+from collections import Counter
+
+from tests.generated import accepting
+
+
+def test_a_reviewed_pair_stays_accepted_until_its_results_change(tmp_path):
+    outcomes = [(outcome, seed) for seed in range(50, 70) for outcome in accepting.examine(seed, tmp_path)]
+    assert [each for each in outcomes if each[0].startswith("wrongly")] == []
+    counts = Counter(outcome for outcome, _ in outcomes)
+    assert counts["renamed, accepted"] >= 5
+    assert counts["edited, refused"] >= 10
