@@ -124,6 +124,8 @@ class Computed(Derived):
             return None
         if self.dtype not in FLOATS and kind not in kinds.COPIES:
             return None
+        if kind in ("Ceil", "Floor") and not (call[0].array() % 1).any():  # whole numbers are meant exactly
+            return None
         if kind == "Mul" and len(inexact) == 2 and (0 in known or call[0].storage in FLOATS):
             return _product_bound(call[0], known.get(0), call[1], self.dtype)
         bounds = {i: known[i] if i in known else rounding(t.array(), t.storage) for i, t in inexact.items()}

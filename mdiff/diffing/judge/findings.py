@@ -105,7 +105,7 @@ class Findings:
             changes += (*self._failed_gaps(claim), *self._cleared_gaps(claim, found))
             if claim.differences and (clearing := self._cleared.get(claim)):
                 changes, rewritten = [*changes, _passed(clearing.trial)], True
-        changes[:0] = self._rescalings.get(claim.a, ())
+        changes[:0] = (change for step in (claim.a, claim.b) for change in self._rescalings.get(step, ()))
         if self._swapped:
             changes = [self._swapped.get((claim, change.field), change) for change in changes]
         misordered = [difference for difference in standing if difference.transposes]

@@ -61,6 +61,12 @@ def add_look(rows: Rows, seen: Sequence[Row], look: Look, survey: Survey) -> Non
     for row in alarms:
         for change in _resizing(row) or [change for change in row.changes if change.impact >= least]:
             add_change(rows.holding(row)[0], at_size(change, look.changed, last))
+    rounded = {node for row in seen if row.impact == Impact.PRECISION for node in row.a}
+    for row in (rows.of(0, node) for node in look.ruined if node in rounded):
+        text = f"at {spelled(look.changed)}, a narrow type ruins a constant that is computed from the sizes"
+        if row.impact < Impact.UNKNOWN and all(hazard.kind != Risk.CAST_LOSES_DIGITS for hazard in row.hazards):
+            hazard = Hazard(text, Risk.CAST_LOSES_DIGITS)
+            add_change(row, Change("constant", None, None, Impact.PRECISION, text, hazard=hazard))
 
 
 def add_samples(rows: Rows, look: Look, survey: Survey) -> list[str]:

@@ -11,8 +11,9 @@ from mdiff.diffing.normalise.emitter import Traced
 from mdiff.diffing.normalise.steps import Edge, Operand, Step
 from mdiff.diffing.normalise.trace import Sized, Tracer
 from mdiff.diffing.sizes.sampled import Sampled, can_sample
-from mdiff.graph import UNKNOWN_SHAPE, Graph, Inline, Node, Op, Shape, Tensor, Unknown, Value
-from mdiff.graph.dtypes import NOT_REAL
+from mdiff.graph import UNKNOWN_SHAPE, Graph, Inline, Node, Op, Shape, Tensor, Unknown, Value, size_of
+from mdiff.graph.dtypes import INTEGERS, NOT_REAL, integer_range
+from mdiff.ops import geometry, kinds
 from mdiff.ops.call import Call
 from mdiff.ops.evaluate import evaluate
 from mdiff.ops.layout import IDENTITY, extent
@@ -29,6 +30,7 @@ class Flowing(NamedTuple):
 
     dtype: str
     shape: Shape
+    terms: int = 0  # if it is a sum of whole numbers, of how many
 
 
 Known = Flowing | Tensor
@@ -84,13 +86,15 @@ class Outcomes:
         tracer = _Sampler(Sized(graph, {}, found), frozenset())
         tracer.node = _ANY_NODE
         made = tracer.apply(op, [_edge(x) if isinstance(x, Flowing) else x for x in operands], graph)
-        results = [self.shared(x) if isinstance(x, Tensor) else Flowing(x.dtype, x.shape) for x in made]
+        terms = _terms(op, operands, made[0].shape) if operands and made else 0
+        results = [self.shared(x) if isinstance(x, Tensor) else Flowing(x.dtype, x.shape, terms) for x in made]
         results += [Flowing("", UNKNOWN_SHAPE)] * (len(op.outputs) - len(results))
         steps = tracer.net.steps
         constants = [self.shared(x) for step in steps for x in step.operands if isinstance(x, Tensor)]
-        return Outcome(
-            op, operands, results, tracer.clash, tuple(x for step in steps for x in _settings(step)), constants
-        )
+        settings = [x for step in steps for x in _settings(step)]
+        if terms and made[0].dtype in INTEGERS and terms > integer_range(made[0].dtype)[1]:
+            settings.append(("wraps", made[0].dtype))
+        return Outcome(op, operands, results, tracer.clash, tuple(settings), constants)
 
 
 class _Sampler(Tracer):
@@ -102,7 +106,7 @@ class _Sampler(Tracer):
     def emit(self, call: Traced, stated: Sequence[Value] = ()) -> Sequence[Operand]:
         self._parts += 1
         results = super().emit(call, stated)
-        if not self.clash and (self.net.conflicts or not _indices_fit(call)):
+        if not self.clash and (self.net.conflicts or not _fits(call)):
             self.clash = Clash(call.operands, self._parts, call.kind)
         return results
 
@@ -117,21 +121,37 @@ class _Sampler(Tracer):
 
 
 def reach(tensor: Tensor) -> float:
-    """The largest value of a small constant. Of a large one, that of its ends, which is where a range has it."""
+    return max(ends(tensor), default=-1)
+
+
+def ends(tensor: Tensor) -> tuple[float, ...]:
+    """The least and the largest value. Of a large constant, only its first and last are read, as suits a range."""
     if tensor.size < 1 or tensor.absent or tensor.dtype in NOT_REAL:
-        return -1
+        return ()
     try:
         values = tensor.array() if tensor.size <= LARGEST_MADE else tensor.take(np.array([0, tensor.size - 1]))
     except Unknown:
-        return -1
-    return float(values.max())
+        return ()
+    return float(values.min()), float(values.max())
+
+
+def _terms(op: Op, operands: Sequence[Known | None], shape: Shape) -> int:
+    operand, *others = operands
+    if not isinstance(operand, Flowing) or operand.dtype not in INTEGERS or UNKNOWN_SHAPE in (operand.shape, shape):
+        return 0
+    if op.kind == "ReduceSum":
+        return size_of(operand.shape) // max(size_of(shape), 1)
+    if op.kind == "CumSum":
+        with suppress(Unknown, IndexError):
+            return shape[int(reach(others[0]))] if isinstance(others[0], Tensor) else 0
+    return operand.terms if op.kind in kinds.RESHAPES or op.kind in ("Add", "Cast", "Identity", "Sub") else 0
 
 
 def _edge(flowing: Flowing) -> Edge:
     return Edge(Step("Input", {}, [flowing.shape], flowing.dtype, 0), 0, IDENTITY, flowing.shape, flowing.dtype)
 
 
-def _indices_fit(call: Traced) -> bool:
+def _fits(call: Traced) -> bool:
     """What the shape rules leave unchecked. Of many indices, the last is the largest if they come from a range."""
     with suppress(Unknown, IndexError):
         if call.kind == "Gather":
@@ -141,6 +161,10 @@ def _indices_fit(call: Traced) -> bool:
             return all(index < size for index, size in zip(last, call.shape_of(0)[call.attrs["batch_dims"] :]))
         if call.kind == "ScatterElements":
             return call.shape_of(1) == call.shape_of(2)
+        if call.kind == "Pad" and call.attrs["mode"] == "reflect":
+            return all(max(pair) < call.shape_of(0)[axis] for axis, pair in geometry.paddings(call).items())
+        if call.kind == "STFT":
+            return call.shape_of(0)[1] >= (call.shape_of(2)[0] if call.get(2) else call.number(3))
     return True
 
 

@@ -21,6 +21,8 @@ SAMPLES = 1 << 14  # of a constant that is too large to make
 MASKED = -1e4  # converters put any number below it in the place of any other
 ROUNDING = 0.1  # relative: constants that are further apart than this do not stand for each other
 
+Resized = tuple[Tensor | None, Tensor | None]  # a constant at two sizes
+
 
 class Doubt(NamedTuple):
     about: Hashable  # the same at every size at which it arises
@@ -33,12 +35,18 @@ class Changes:
     def __init__(self, sweeper: Sweeper, before: Sweep, after: Sweep, ignored: Container[Op]) -> None:
         self.dims: defaultdict[int, set[int]] = defaultdict(set)
         self.settings: set[tuple[Hashable, Hashable]] = set()
-        self.constants: dict[tuple[Tensor | None, Tensor | None], Node] = {}
+        self.constants: dict[Resized, Node] = {}
         self.outputs = {(before[port.tensor].shape, after[port.tensor].shape) for port in sweeper.graph.outputs}
         lines = zip(sweeper.lines, before.outcomes, after.outcomes)
         changed = {(x, y): line.node for line, x, y in lines if x is not y and line.op not in ignored}
         for (x, y), node in changed.items():
             self._add(x, y, node)
+        for name in (port.tensor for port in sweeper.graph.outputs):
+            if isinstance(old := before[name], Tensor) and isinstance(new := after[name], Tensor) and old is not new:
+                for line in (line for line in sweeper.lines if name in line.op.outputs):
+                    self.constants[old, new] = line.node
+        dtypes = {result.dtype for _, y in changed for result in y.results if isinstance(result, Tensor)}
+        self.rounding = max((FLOATS[dtype][0] for dtype in dtypes if dtype in FLOATS), default=0)  # of the constants
 
     @property
     def is_affordable(self) -> bool:
@@ -65,8 +73,16 @@ def doubts(a: Changes, b: Changes) -> set[Doubt]:
             before = {old for old, _ in known}
             lone = (old for old, new in getattr(ours, changes) - known if changes == "settings" or old in before)
             found |= {Doubt(old, old in before or not old) for old in lone}
-        found.update(_on_constants(list(ours.constants), list(theirs.constants)))
+        found.update(_on_constants(list(ours.constants), list(theirs.constants), max(a.rounding, b.rounding)))
     return found
+
+
+def ruined(a: Changes, b: Changes) -> Iterator[Node]:
+    """The nodes of A with a constant that agreed with B's and is now far from it, where one model rounds more."""
+    for (before, after), node in a.constants.items() if a.rounding != b.rounding else ():
+        twins = (other for old, other in b.constants if _distance(before, old) <= ROUNDING)
+        if ROUNDING < min((_distance(after, other) for other in twins), default=0) < np.inf:
+            yield node
 
 
 def _went_apart(size: int, a: Changes, b: Changes) -> bool:
@@ -75,13 +91,15 @@ def _went_apart(size: int, a: Changes, b: Changes) -> bool:
     return bool(ours and theirs) and ours != theirs
 
 
-def _on_constants(
-    ours: Sequence[tuple[Tensor | None, Tensor | None]], theirs: Sequence[tuple[Tensor | None, Tensor | None]]
-) -> Iterator[Doubt]:
-    """A constant may be off from its counterpart by as much as it was at the first size, where it was judged."""
+def _on_constants(ours: Sequence[Resized], theirs: Sequence[Resized], rounding: float) -> Iterator[Doubt]:
+    """A constant may be off from its counterpart by as much as it was at the first size, where it was judged.
+
+    One that is too large for the judge may also be off by the rounding that the judge would have allowed.
+    """
     for before, after in ours:
+        slack = 1e-6 + (2 * rounding if after and not is_affordable(after) else 0)
         twins = [(error, other) for old, other in theirs if (error := _distance(before, old)) <= ROUNDING]
-        if not any(_distance(after, other) <= 2 * error + 1e-6 for error, other in twins):
+        if not any(_distance(after, other) <= 2 * error + slack for error, other in twins):
             yield Doubt(before, bool(twins))
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from mdiff.diffing.sizes.dims import Sizes
 from mdiff.diffing.sizes.pair import SIDES, Pair
 from mdiff.diffing.sizes.probes import Probe, probes
-from mdiff.diffing.sizes.screen import Changes, Doubt, doubts
+from mdiff.diffing.sizes.screen import Changes, Doubt, doubts, ruined
 from mdiff.diffing.sizes.sweep import Line, Sweep
 from mdiff.graph import Node, Tensor
 
-MOST_LOOKS = 5
+MOST_LOOKS = 8
 
 
 class Misfit(NamedTuple):
@@ -30,6 +30,7 @@ class Look(NamedTuple):
     parted: bool  # the sweeps show a difference there, whatever it means
     affordable: bool
     readers: list[Node]  # those of A whose constants differ there
+    ruined: list[Node]  # those where rounding may have made them differ widely
 
 
 class Survey:
@@ -55,7 +56,7 @@ class Survey:
         """The first size at which each thing parts. What has no counterpart is looked at where that tells most."""
         seen: set[Doubt] = set()
         parted, telling = [], []
-        for changed, is_telling in self.fitting:
+        for changed, is_telling, _ in self.fitting:
             found = self._doubts(changed)
             if new := {doubt for doubt in found if doubt.parted} - seen:
                 seen |= new
@@ -69,7 +70,8 @@ class Survey:
         (name, high), *others = changed.items()
         low = self.sizes[name] + 1
         smaller = (probe.changed for probe in self.fitting if probe.changed.get(name, 0) <= low)
-        if others or high <= low or not self._parts(changed) or any(map(self._parts, smaller)):
+        recurs = any(probe.recurs and probe.changed == changed for probe in self.fitting)
+        if others or recurs or high <= low or not self._parts(changed) or any(map(self._parts, smaller)):
             return {}
         while high - low > 1:
             middle = (low + high) // 2
@@ -87,16 +89,17 @@ class Survey:
         if not self.plan.free or not self.fits({}):
             return []
         found: dict[frozenset[tuple[str, int]], Probe] = {}
-        for changed, telling in probes(self.plan, self.pair.dims, self.sweeps):
+        for changed, telling, recurs in probes(self.plan, self.pair.dims, self.sweeps):
             changed = {name: size for name, size in changed.items() if size != self.sizes[name]}
             if changed and self.pair.dims.allows(self.sizes_at(changed)):
                 key = frozenset(changed.items())
-                found[key] = Probe(changed, telling or (key in found and found[key].telling))
+                earlier = found.get(key, Probe(changed))
+                found[key] = Probe(changed, telling or earlier.telling, recurs or earlier.recurs)
         listed = list(found.values())
         for index, probe in enumerate(listed):  # just past the end of a table nothing works, so its end tells instead
             if probe.telling and index and len(probe.changed) == 1 and not self.fits(probe.changed):
-                earlier = [i for i in range(max(index - 2, 0), index) if self.fits(listed[i].changed)]
-                for i in earlier[-1:]:
+                fitting = [i for i in range(max(index - 2, 0), index) if self.fits(listed[i].changed)]
+                for i in fitting[-1:]:
                     listed[i] = listed[i]._replace(telling=True)
         return listed
 
@@ -111,7 +114,7 @@ class Survey:
     def _look(self, changed: Sizes, parted: set[Doubt]) -> Look:
         sides = self._changes(changed)
         readers = [node for (before, _), node in sides[0].constants.items() if Doubt(before, True) in parted]
-        return Look(changed, bool(parted), all(side.is_affordable for side in sides), readers)
+        return Look(changed, bool(parted), all(side.is_affordable for side in sides), readers, list(ruined(*sides)))
 
     def _parts(self, changed: Sizes) -> bool:
         return any(doubt.parted for doubt in self._doubts(changed))
@@ -125,7 +128,7 @@ class Survey:
         shared = set(dims.dynamic(0)).intersection(dims.dynamic(1)) - dims.fixed.keys()
         for name in (name for name in self.plan.sums if name in shared):
             yield from self._needed_alone(side, name)
-        for changed, _ in self._probes:
+        for changed, *_ in self._probes:
             if line := self._alone(side, changed):
                 yield Misfit(side, line.node, fails_at=changed, table_length=_table_length(self.sweeps(changed)[side]))
 

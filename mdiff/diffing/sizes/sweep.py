@@ -137,14 +137,20 @@ def _control(line: Line, values: Mapping[str, Known | None]) -> Outcome:
     stated = (line.graph.values.get(name) for name in op.outputs)
     results: list[Known] = [Flowing(v.dtype, static(v)) if v else Flowing("", UNKNOWN_SHAPE) for v in stated]
     if op.kind != "If" or len(op.bodies) != 2:
-        return Outcome(op, (), results)
+        return Outcome(op, (), results, constants=_constants(reads(op), values))
     taken = _decided(values.get(op.inputs[0]))
     bodies = op.bodies if taken is None else [op.attrs["then_branch" if taken else "else_branch"]]
     for index, ports in enumerate(zip(*(body.outputs for body in bodies), strict=False)):
         given = [value for port in ports if (value := values.get(port.tensor))]
         if index < len(results) and len({value.shape for value in given}) == 1:
             results[index] = given[0] if taken is not None else Flowing(given[0].dtype, given[0].shape)
-    return Outcome(op, (), results, settings=(("branch", taken),))
+    chosen = _constants(reads(op), values) if taken is None else ()
+    return Outcome(op, (), results, settings=(("branch", taken),), constants=chosen)
+
+
+def _constants(names: Sequence[str], values: Mapping[str, Known | None]) -> list[Tensor]:
+    """Such as the number of a loop's turns."""
+    return [value for name in names if isinstance(value := values.get(name), Tensor)]
 
 
 _NOT_TAKEN = Outcome(Op("If", (), (), {}), (), ())

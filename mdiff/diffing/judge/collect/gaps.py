@@ -89,5 +89,6 @@ def _relation(claim: Claim, estimate: Estimate, arriving: list[Relation], seen: 
         if gain and isclose(gain.value, estimate.ratio, rel_tol=estimate.error_bound + gain.error_bound):
             return Relation(estimate.layout, gain)
     assert claim.gap
-    step = next(iter((*claim.gap.unmatched[0], *claim.gap.unmatched[1])), claim.a)
+    steps = (*claim.gap.unmatched[0], *claim.gap.unmatched[1], claim.a, claim.b)
+    step = next((step for step in steps if step.kind != "Input"), claim.a)  # an input has no row to take the blame
     return Relation(estimate.layout, gains.of_ratio("the result", estimate.ratio, estimate.error_bound, step, seen))

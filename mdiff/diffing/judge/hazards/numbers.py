@@ -4,9 +4,10 @@ from mdiff.diffing.judge.hazards.exposure import Exposure, exposure, span
 from mdiff.diffing.judge.scalars import show
 from mdiff.diffing.normalise.ranges import Ranges, table_length
 from mdiff.diffing.normalise.steps import Edge, Step
-from mdiff.graph import Tensor
+from mdiff.graph import UNKNOWN_SHAPE, Tensor
 from mdiff.graph.dtypes import BITS, FLOATS, INTEGERS
 from mdiff.ops import kinds
+from mdiff.ops.layout import extent
 from mdiff.ops.ranges import Range
 from mdiff.results.hazards import Risk
 
@@ -31,6 +32,9 @@ def of_cast(edge: Edge, ranges: Ranges) -> Exposure | None:
     elif edge.dtype in INTEGERS and not values.within(holds := Range.of_codes(edge.dtype)):
         if (rows := table_length(edge.step)) > holds.high + 1:
             text = f"{edge.dtype} cannot hold every index of a table of {rows:,} rows"
+            return exposure(Risk.CAST_WRAPS, text, certain=True)
+        if (terms := _inputs_summed(before.step)) > holds.high:
+            text = f"a sum of {terms:,} whole numbers is cast to {edge.dtype}, where it wraps around"
             return exposure(Risk.CAST_WRAPS, text, certain=True)
         if values.bounded or (BITS[edge.dtype] < 32 and not rows):
             text = f"a cast to {edge.dtype} wraps around outside {span(holds)}, and {_may_reach(values)}"
@@ -76,6 +80,17 @@ def _spans_its_range(step: Step) -> bool:
     while step.inputs and (step.kind in ("Cast", "Curve") or step.kind in kinds.COPIES):
         step = step.inputs[0].step
     return step.kind in ("ArgMax", "ArgMin", "Input", "Mod", "TopK")
+
+
+def _inputs_summed(step: Step) -> int:
+    """How many whole numbers a step adds up, if each follows from an input value of its own, as a mask's do."""
+    if step.kind not in ("CumSum", "ReduceSum") or step.dtype not in INTEGERS:
+        return 0
+    summed = edge = step.inputs[0]
+    while edge.step.is_elementwise and [each.size for each in edge.step.inputs] == [edge.size]:
+        edge = edge.step.inputs[0]
+    known = edge.step.kind == "Input" and not step.literal and summed.shape is not UNKNOWN_SHAPE
+    return extent((summed.shape, step.axes)) if known else 0
 
 
 def _largest_constant(step: Step, reach: int) -> float:
