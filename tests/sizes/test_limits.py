@@ -130,6 +130,21 @@ def test_positions_that_half_precision_only_rounds(use):
     assert_same(*(sequence(body.format(to), cap=4096, caps=[4096]) for to in (TensorProto.FLOAT, TensorProto.FLOAT16)))
 
 
+def test_half_precision_beside_a_mask_that_is_too_large_to_judge():
+    body = (
+        POSITIONS
+        + """f = Cast <to = 1> (narrow); s = Add(x, f); q = Unsqueeze({by}, one);
+        seen = LessOrEqual({by}, q); y = Where(seen, s, half)"""
+    )
+    a, b, c = (
+        sequence(body.format(to, by=by))
+        for to, by in ((TensorProto.FLOAT, "at"), (TensorProto.FLOAT16, "at"), (TensorProto.FLOAT16, "f"))
+    )
+    assert_same(a, b)
+    assert diff(a, b).unchecked == []
+    assert diff(a, c).impact == Impact.UNKNOWN
+
+
 @pytest.mark.parametrize("total", ["ReduceSum(m, one)", "CumSum(m, next)"])
 @pytest.mark.parametrize("mask", ["m = Identity(x)", "k = Greater(x, first); m = Cast <to = 7> (k)"])
 def test_a_count_through_a_narrow_type(mask, total):

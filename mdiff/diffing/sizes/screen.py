@@ -67,13 +67,15 @@ class Changes:
 
 def doubts(a: Changes, b: Changes) -> set[Doubt]:
     found = {Doubt(size, True) for size in a.dims.keys() & b.dims.keys() if _went_apart(size, a, b)}
+    # Where the judge cannot look again, the rounding that it would have allowed is allowed here.
+    slack = 1e-6 + (0 if a.is_affordable and b.is_affordable else 2 * max(a.rounding, b.rounding))
     for ours, theirs in ((a, b), (b, a)):
         for changes in ("settings", "outputs"):
             known = getattr(theirs, changes)
             before = {old for old, _ in known}
             lone = (old for old, new in getattr(ours, changes) - known if changes == "settings" or old in before)
             found |= {Doubt(old, old in before or not old) for old in lone}
-        found.update(_on_constants(list(ours.constants), list(theirs.constants), max(a.rounding, b.rounding)))
+        found.update(_on_constants(list(ours.constants), list(theirs.constants), slack))
     return found
 
 
@@ -91,13 +93,9 @@ def _went_apart(size: int, a: Changes, b: Changes) -> bool:
     return bool(ours and theirs) and ours != theirs
 
 
-def _on_constants(ours: Sequence[Resized], theirs: Sequence[Resized], rounding: float) -> Iterator[Doubt]:
-    """A constant may be off from its counterpart by as much as it was at the first size, where it was judged.
-
-    One that is too large for the judge may also be off by the rounding that the judge would have allowed.
-    """
+def _on_constants(ours: Sequence[Resized], theirs: Sequence[Resized], slack: float) -> Iterator[Doubt]:
+    """A constant may be off from its counterpart by as much as it was at the first size, where it was judged."""
     for before, after in ours:
-        slack = 1e-6 + (2 * rounding if after and not is_affordable(after) else 0)
         twins = [(error, other) for old, other in theirs if (error := _distance(before, old)) <= ROUNDING]
         if not any(_distance(after, other) <= 2 * error + slack for error, other in twins):
             yield Doubt(before, bool(twins))
@@ -122,6 +120,10 @@ def _values(tensor: Tensor, whole: bool) -> Array:
 
 
 def _positions(size: int, row: int) -> Array:
-    """Some from all over, and the four corners, where the edge of a window first shows."""
+    """Some from all over, and the four corners, where the edge of a window first shows.
+
+    The end of the last row but one shows whether the last two positions are told apart.
+    """
     run = np.arange(min(SAMPLES // 16, row))
-    return np.concatenate([scattered(range(SAMPLES), size), run, row - 1 - run, size - row + run, size - 1 - run])
+    corners = run, row - 1 - run, size - row + run, size - 1 - run
+    return np.concatenate([scattered(range(SAMPLES), size), *corners, (size - row - 1 - run) % size])
