@@ -46,6 +46,8 @@ def settings(node: Node) -> list[Any]:
 
 def spell(value: Any) -> str:
     match value:
+        case _ if value is UNKNOWN_SHAPE:
+            return "?"
         case Tensor():
             return tensor_digest(value)
         case Graph():

@@ -12,6 +12,8 @@ from mdiff.reports.first_release import OldRow, OldRows, place, values
 from mdiff.results.diff import Change, Comparison, Diff, Row, Status
 from mdiff.textfile import read_text
 
+_TOLD_BY_WIRING = ("input", "part", "step")  # the values of these changes depend on B's names or order
+
 
 class Entry(NamedTuple):
     key: str  # equal for the same difference in the same place
@@ -104,21 +106,16 @@ def _is_flagged(change: Json) -> bool:
     return change["impact"] in ("behavior", "unknown") or bool(change.get("hazard"))
 
 
-def _change_entry(change: Json) -> Entry:
+def _change_entry(change: Json, in_wired_row: bool = False) -> Entry:
     """Sentences stay out of the key, so that a later version may word them better."""
-    names_a_tensor = change["field"] == "input" or (change.get("wiring") and change["field"].endswith(".input"))
-    facts = [
-        change["field"],
-        change["a"],
-        None if names_a_tensor else change["b"],
-        change["impact"],
-        change.get("wiring"),
-    ]
+    is_told = (in_wired_row or change.get("wiring")) and change["field"].rpartition(".")[2] in _TOLD_BY_WIRING
+    facts = [change["field"], None if is_told else [change["a"], change["b"]], change["impact"], change.get("wiring")]
     return Entry(json.dumps(facts, sort_keys=True), str(change.get("text") or change["field"]))
 
 
 def _row_entry(row: Json) -> Entry:
-    last, changes = (row["a"] or row["b"])[-1], [_change_entry(change) for change in row["changes"]]
+    last = (row["a"] or row["b"])[-1]
+    changes = [_change_entry(change, bool(row.get("wiring"))) for change in row["changes"]]
     keys = sorted(change.key for change in changes)
     facts = [row["status"], row["impact"], keys, len(row["hazards"]), row.get("digest"), row.get("wiring")]
     where = row["layer"] or last["name"] or ", ".join(last["outputs"])

@@ -116,7 +116,7 @@ def check_steps(mdiff):
 
     def run(reviewed, later):
         base = saved("base.onnx", "p = Softmax(s); q = LogSoftmax(t)")
-        assert mdiff(base, saved("b.onnx", reviewed), "--json", "reviewed.json", "--fail-on", "behavior").status == 1
+        assert mdiff(base, saved("b.onnx", reviewed), "--json", "reviewed.json", "--fail-on", "unknown").status == 1
         return mdiff(base, saved("b.onnx", later), "--accept", "reviewed.json", "--fail-on", "unknown").status
 
     return run
@@ -130,6 +130,7 @@ FIRST, SECOND = "p = Softmax(e); q = LogSoftmax(t)", "p = Softmax(s); q = LogSof
     [
         (f"e = Sin(s); {FIRST}", f"e = Sin(t); {SECOND}"),
         (f"e = Transpose(s); {FIRST}", f"e = Transpose(t); {SECOND}"),
+        (f"g = my.Op(s); e = Sin(g); {FIRST}", f"g = my.Op(t); e = Sin(g); {FIRST}"),  # of unknown shape
         (f"e = Div(s, x); {FIRST}", f"e = Div(x, s); {FIRST}"),
         (f"g = Tanh(s); e = Sub(g, s); {FIRST}", f"g = Tanh(s); e = Sub(s, g); {FIRST}"),
     ],

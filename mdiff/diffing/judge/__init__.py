@@ -26,6 +26,7 @@ class Judgement(NamedTuple):
     claims: Claims
     decisions: Decisions
     blamed: Collection[Rescaling]
+    ranges: Ranges
 
 
 def judge(matching: Matching, comparer: WeightComparer, tick: Callable[[int, int], None]) -> Judgement:
@@ -35,7 +36,7 @@ def judge(matching: Matching, comparer: WeightComparer, tick: Callable[[int, int
     decisions = decide(claims, trials, tick)
     findings = Findings(matching, claims, decisions, comparer.identical_codes > 0)
     hazards = exposures(matching, claims, ranges)
-    return Judgement(matching, findings.by_step(), hazards, comparer.unread, claims, decisions, findings.blamed)
+    return Judgement(matching, findings.by_step(), hazards, comparer.unread, claims, decisions, findings.blamed, ranges)
 
 
 def _input_ranges(matching: Matching) -> dict[Step, Range]:

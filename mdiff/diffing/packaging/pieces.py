@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from mdiff.diffing.packaging.pair import Pair, fits, misfits, on_side
 from mdiff.diffing.packaging.places import Places, place_of
 from mdiff.graph import Graph, Node, Port, Value
 from mdiff.graph.cutting import cut
+from mdiff.graph.digests import nodes_digest
+from mdiff.ops.kinds import COMMUTATIVE
 from mdiff.results.diff import Change, Frame, Impact, Row, Status
 from mdiff.text import counted, some_of
 
@@ -126,4 +129,13 @@ def _rest(side: int, whole: Graph, left: list[Node], starts: Sequence[Port], end
     change = Change("part", *on_side(1 - side, borders), Impact.BEHAVIOR, text)
     frame = Frame(lambda name: whole.values.get(name, Value()), whole.constants)
     status = Status.ADDED if side else Status.REMOVED
-    return Row(status, Impact.BEHAVIOR, *on_side(side, left, []), changes=[change], frames=(frame, frame))
+    row = Row(status, Impact.BEHAVIOR, *on_side(side, left, []), changes=[change], frames=(frame, frame))
+    row.wiring = partial(_wiring, whole, left, starts, ends)
+    return row
+
+
+def _wiring(whole: Graph, left: list[Node], starts: Sequence[Port], ends: Sequence[Port]) -> str:
+    """How the rest is connected, with each tensor at its border known by its position there."""
+    read = {port.tensor: index for index, port in enumerate((*whole.inputs, *ends))}
+    written = [Node("", str(index), [port.tensor], [], {}) for index, port in enumerate((*whole.outputs, *starts))]
+    return nodes_digest([*left, *written], lambda name: whole.constants.get(name, read.get(name)), COMMUTATIVE)

@@ -35,7 +35,7 @@ def build_rows(judgement: Judgement) -> Placed:
     for group in place(groups):
         rows.append(describe(group, (a, b), frames, judgement.hazards))
         if rows[-1].status != Status.SAME or rows[-1].hazards:
-            rows[-1].wiring = partial(_wiring, wiring, (a, b), group)
+            rows[-1].wiring = partial(_wiring, wiring, (a, b), group, rows[-1].impact >= Impact.UNKNOWN)
         for finding in group.findings:
             row_of[finding] = rows[-1]
     without_row = {
@@ -49,8 +49,8 @@ def build_rows(judgement: Judgement) -> Placed:
     return Placed(rows, row_of, without_row)
 
 
-def _wiring(wiring: Wiring, nets: tuple[Net, Net], group: Group) -> str:
+def _wiring(wiring: Wiring, nets: tuple[Net, Net], group: Group, is_alarm: bool) -> str:
     """Hops inside a step are part of what it computes."""
     sides = zip(nets, group.nodes) if not group.findings else ()
     hops = [hop for net, nodes in sides for node in nodes for hop in net.hops.get(node, ())]
-    return wiring.of([*group.findings, *group.misorders], hops)
+    return wiring.of([*group.findings, *group.misorders], hops, is_alarm)
