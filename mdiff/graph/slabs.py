@@ -61,7 +61,8 @@ def in_order(tensor: Tensor) -> Iterator[Tensor]:
         yield tensor
         return
     axis = next(axis for axis in range(-len(tensor.shape), 0) if tensor.shape[axis] > 1)
-    length, size = tensor.shape[axis], SLAB if tensor.size > 2 * SLAB else CHUNK
+    # A part of a transposed weight takes a read for each row of its file, so the first parts are as wide as may be.
+    length, size = tensor.shape[axis], next(size for size in (4 * SLAB, SLAB, CHUNK) if tensor.size > 2 * size)
     for part in map(cutter(tensor, axis).cut, _spans(length, min(ceil(tensor.size / size), length))):
         yield from in_order(part)
 
