@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from mdiff.diffing.graphs import AlignedGraphs, about, trace_alone
 from mdiff.diffing.judge.interface import metadata_changes
-from mdiff.diffing.judge.scalars import WHERE, one_sided
+from mdiff.diffing.judge.scalars import one_sided
 from mdiff.diffing.lineage import STALE, Evidence, against_report, between_reports, browse_report, evidence
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import Lineage, Model, Shape
 from mdiff.process import Progress
 from mdiff.results.backends import sealed_apart

@@ -90,9 +90,10 @@ class AlignedGraphs:
         rows, row_of, without_row = build_rows(judgement)
         explain(judgement, rows, row_of)
         interface = list(port_changes(judgement))
-        for port, step in zip(a.graph.outputs, a.outputs):
+        for step, port in a.ports.items():
             if (finding := judgement.findings[step]).b:
-                interface += (about(f"output.{port.name}", change) for change in without_row.get(finding, ()))
+                field = f"{step.kind.lower()}.{port.name}"
+                interface += (about(field, change) for change in without_row.get(finding, ()))
         unchecked, notes = list(_unread(judgement.unread)), list(calibration_note(a, matching.b))
         return Judged(rows, interface, unchecked, notes, partial(correspondence, judgement, row_of))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdiff.diffing.decoders.rotary import Turns
-from mdiff.diffing.judge.scalars import WHERE
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import Array
 from mdiff.graph.dtypes import FLOATS
 from mdiff.results.diff import Change, Impact

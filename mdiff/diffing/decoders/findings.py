@@ -17,9 +17,8 @@ from mdiff.diffing.decoders.decoder import ADDED, is_whole
 from mdiff.diffing.decoders.pair import DecoderPair, Moment
 from mdiff.diffing.decoders.stand_ins import Spelling
 from mdiff.diffing.decoders.tables import irregular_rows
-from mdiff.diffing.judge.scalars import WHERE
+from mdiff.diffing.sides import SIDES, WHERE, on_side
 from mdiff.diffing.sizes.findings import Rows, add_change
-from mdiff.diffing.sizes.pair import SIDES
 from mdiff.diffing.sizes.survey import Survey
 from mdiff.diffing.sizes.sweep import Sweep
 from mdiff.graph import Node, Unknown
@@ -157,7 +156,7 @@ class Findings:
             offsets = self._each_call(side, partial(buffers.offset, write))
             for past, offset in [(past, at) for past, at in zip(pasts, offsets) if at not in (None, past)][:1]:
                 text = f"after {past} past tokens, the cache is written at offset {offset} {WHERE[side]}"
-                a, b = (past, offset) if side else (offset, past)
+                a, b = on_side(side, offset, past)
                 yield write.node, Change("cache offset", a, b, Impact.BEHAVIOR, text)
 
 

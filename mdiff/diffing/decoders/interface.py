@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from mdiff.diffing.decoders.decoder import is_whole
 from mdiff.diffing.decoders.pair import DecoderPair
-from mdiff.diffing.judge.scalars import WHERE
+from mdiff.diffing.sides import WHERE, on_side
 from mdiff.diffing.sizes.dims import Sizes
 from mdiff.graph import Port, Tensor
 from mdiff.results.diff import Change, Correspondence, Impact
@@ -16,7 +16,7 @@ def assumptions(pair: DecoderPair) -> Iterator[Change]:
     for side, ports in enumerate(pair.alone):
         for port in ports:
             text = f"input {port.name} is only {WHERE[side]}, and is taken to be {_meaning(pair, side, port)}"
-            a, b = (None, port.value.dtype) if side else (port.value.dtype, None)
+            a, b = on_side(side, port.value.dtype)
             yield Change(f"input.{port.name}", a, b, Impact.NONE, text)
     if any(pair.buffers):
         a, b = (_cache(pair, side) for side in (0, 1))

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdiff.diffing.decoders.attention import Pattern
-from mdiff.diffing.judge.scalars import WHERE
-from mdiff.diffing.sizes.pair import SIDES
+from mdiff.diffing.sides import SIDES, WHERE
 from mdiff.graph import Array
 from mdiff.results.diff import Change, Impact
 from mdiff.results.hazards import Hazard, Risk
@@ -87,9 +86,8 @@ def empty_rows(patterns: Sequence[Pattern], taken: Sequence[Taken]) -> Iterator[
 
 def leaking(call: Seen, side: int) -> Change:
     text = f"with {_tokens(call)}, the mask {WHERE[side]} changes some scores without blocking them"
-    return Change(
-        "mask", not side, bool(side), Impact.BEHAVIOR, text + ", if there is padding" * (call.padding is not None)
-    )
+    text += "" if call.padding is None else ", if there is padding"
+    return Change("mask", not side, bool(side), Impact.BEHAVIOR, text)
 
 
 def _is_banded(call: Seen) -> bool:

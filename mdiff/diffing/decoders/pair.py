@@ -12,9 +12,10 @@ from mdiff.diffing.decoders.attention import Pattern, Patterns, scores_shape, un
 from mdiff.diffing.decoders.decoder import ADDED, INVERTED, ONES, Decoder, is_whole, padded, positions
 from mdiff.diffing.decoders.wiring import Edits
 from mdiff.diffing.normalise.trace import Sized
+from mdiff.diffing.sides import SIDES
 from mdiff.diffing.sizes.dims import BATCH, Dims, Sizes
 from mdiff.diffing.sizes.fit import Attempt, Fit, shortened
-from mdiff.diffing.sizes.pair import SIDES, Pair
+from mdiff.diffing.sizes.pair import Pair
 from mdiff.diffing.sizes.sweep import Sweep
 from mdiff.graph import Graph, Port, Shape, Tensor, Unknown
 from mdiff.graph.dtypes import FLOATS
@@ -133,7 +134,8 @@ class DecoderPair(Pair):
             for port in (port for port in ports if len(sweep[port.tensor].shape) > 1):
                 site = next(site for site in decoder.attentions if port in decoder.wiring.sources(site.masks))
                 (first, *_, last), keys = sweep[port.tensor].shape, scores_shape(site, sweep)[-1]
-                numbers += [first, *batch] * (first not in (1, *batch)) + [last, keys] * (last != keys)
+                numbers += [first, *batch] if first not in (1, *batch) else []
+                numbers += [last, keys] if last != keys else []
         return Fit((1, -len(numbers)), numbers)
 
     def _tie(self, sizes: Sizes) -> Fit:
@@ -217,7 +219,8 @@ class DecoderPair(Pair):
         decoder = self.decoders[side]
         if not tables.masks_are_banded(decoder.wiring, decoder.attentions):
             raise Unknown
-        for coding in (ONES, ADDED, *[INVERTED] * any(port in self.alone[side] for port in decoder.masks)):
+        is_alone = any(port in self.alone[side] for port in decoder.masks)
+        for coding in (ONES, ADDED, INVERTED) if is_alone else (ONES, ADDED):
             decoder.coding = coding
             found = self._patterns(side, self.sweep(side, sizes, self.feeds(side, sizes)))
             if all(pattern.is_mask and pattern.kept[:, -1].any() for pattern in found):

@@ -8,8 +8,9 @@ import numpy as np
 
 from mdiff.diffing.explain.flagged import Flagged
 from mdiff.diffing.judge.claims import Claim
-from mdiff.diffing.judge.scalars import WHERE, show
+from mdiff.diffing.judge.scalars import show
 from mdiff.diffing.normalise.steps import Step
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import Array, Node, Tensor
 from mdiff.numerics.measure import measure
 from mdiff.results.diff import Row

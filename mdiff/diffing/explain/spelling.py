@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, repeat
 
 from mdiff.diffing.explain.flagged import Sides
-from mdiff.diffing.judge.scalars import WHERE, differing, show
+from mdiff.diffing.judge.scalars import differing, show
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import Node, Tensor
 from mdiff.results.diff import Change, Row, Symptom
 

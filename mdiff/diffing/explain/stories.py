@@ -8,9 +8,10 @@ from mdiff.diffing.explain.flagged import Flagged
 from mdiff.diffing.explain.folding import other_epsilon, shared_fold
 from mdiff.diffing.judge.collect.patterns import LEAST_COSINE
 from mdiff.diffing.judge.hazards.quantisation import WIDEST_RECALIBRATION, saturated_codes
-from mdiff.diffing.judge.scalars import WHERE, show
+from mdiff.diffing.judge.scalars import show
 from mdiff.diffing.normalise.ranges import limits_of
 from mdiff.diffing.normalise.steps import Step, producers
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import UNKNOWN_SHAPE
 from mdiff.ops.ranges import ANY
 from mdiff.results.diff import Row, Symptom

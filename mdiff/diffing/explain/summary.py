@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from mdiff.diffing.explain.flagged import Flagged, Sides
 from mdiff.diffing.explain.spelling import formula
 from mdiff.diffing.explain.stretches import Stretch
-from mdiff.diffing.judge.scalars import WHERE, show
+from mdiff.diffing.judge.scalars import show
 from mdiff.diffing.normalise.steps import Step
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import UNKNOWN_SHAPE
 from mdiff.ops.layout import along, extent
 from mdiff.results.diff import Explanation, Impact, Row

@@ -13,6 +13,7 @@ from mdiff.diffing.judge.swaps import swapped_weights
 from mdiff.diffing.judge.trial import Agreement, Trial
 from mdiff.diffing.judge.unmatched import may_be_done_outside, may_be_idle, only_on_one_side
 from mdiff.diffing.normalise.steps import Edge, Step, producers
+from mdiff.diffing.sides import on_side
 from mdiff.results.diff import Change, Impact, WeightPair
 
 
@@ -177,7 +178,7 @@ class Findings:
             else:
                 changes = [only_on_one_side(step, side, Impact.BEHAVIOR, witness=trial.witness if trial else "")]
             changes += self._rescalings.get(step, ())
-            operands = [(None, edge) if side else (edge, None) for edge in step.inputs]
+            operands = [on_side(side, edge) for edge in step.inputs]
             yield step, Finding(() if side else (step,), (step,) if side else (), "", changes, operands=operands)
 
     def _may_be_harmless(self, step: Step, claim: Claim | None, trial: Trial | None) -> bool:

@@ -5,8 +5,9 @@ from itertools import permutations
 
 from mdiff.diffing.judge import Judgement
 from mdiff.diffing.judge.claims import SAME, Relation
-from mdiff.diffing.judge.scalars import WHERE, differing, one_sided, plain, show
+from mdiff.diffing.judge.scalars import differing, one_sided, plain, show
 from mdiff.diffing.normalise.steps import Step
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import UNKNOWN_SHAPE, Dim, Graph, Model, Port, Shape
 from mdiff.graph.dtypes import INTEGERS
 from mdiff.ops.layout import Layout, guesses, transposition

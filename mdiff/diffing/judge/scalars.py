@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from mdiff.diffing.sides import WHERE, on_side
 from mdiff.graph.dtypes import FLOATS, INTEGERS
 from mdiff.numerics.error_model import MARGIN, NOISE, saturated, vanished
 from mdiff.ops.call import Half
 from mdiff.results.diff import Change, Impact
 from mdiff.results.hazards import Hazard, Risk
-
-WHERE = ("in A", "in B")  # by side
 
 
 def show(value: Any, digits: int = 7) -> str:
@@ -37,7 +36,7 @@ def differing(field: str, a: Any, b: Any, impact: Impact = Impact.BEHAVIOR, haza
 
 
 def one_sided(field: str, value: Any, side: int, impact: Impact, text: str) -> Change:
-    return Change(field, None if side else value, value if side else None, impact, text)
+    return Change(field, *on_side(side, value), impact, text)
 
 
 def compare_numbers(field: str, a: float, b: float, dtypes: tuple[str, str], error_bound: float = 0) -> Change | None:

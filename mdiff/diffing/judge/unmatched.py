@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from mdiff.diffing.judge.scalars import WHERE, one_sided, show
+from mdiff.diffing.judge.scalars import one_sided, show
 from mdiff.diffing.normalise.steps import Step, producers
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import Tensor
 from mdiff.ops import kinds
 from mdiff.ops.table import is_opaque

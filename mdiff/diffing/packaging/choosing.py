@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from mdiff.diffing.judge.scalars import WHERE
-from mdiff.diffing.packaging.pair import Findings, Pair, misfits, on_side
+from mdiff.diffing.packaging.pair import Findings, Pair, misfits
+from mdiff.diffing.sides import WHERE, on_side
 from mdiff.errors import MdiffError
 from mdiff.graph import Graph, Model, Node, Port
 from mdiff.graph.cutting import cut, reads, with_branch, writes

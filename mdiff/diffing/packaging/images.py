@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdiff.diffing.judge.scalars import WHERE
-from mdiff.diffing.packaging.pair import Pair, on_side
+from mdiff.diffing.packaging.pair import Pair
 from mdiff.diffing.packaging.scaling import UNSCALED, Stage, bypassed, leading_stages, together
+from mdiff.diffing.sides import NAME, WHERE, on_side
 from mdiff.errors import MdiffError
 from mdiff.graph import Array, Graph, Port
 from mdiff.graph.images import channel_count, channels_last
@@ -119,7 +119,7 @@ def _unwrap_one(
         wanted = declared.scaling()
         claim = f"--mean and --std declare {_span(wanted)}" + (" in RGB order" if order else "")
     elif takes_pixels and not order:
-        wanted, claim = UNSCALED, f"{'AB'[1 - side]} takes {_span(UNSCALED)}"
+        wanted, claim = UNSCALED, f"{NAME[1 - side]} takes {_span(UNSCALED)}"
     else:
         hazard = f"the network may expect other values than {span}{order}; give --mean and --std to check them"
         pair.say(field, on_side(side, span + order), Impact.NONE, does, Hazard(hazard, Risk.PIXEL_RANGE))

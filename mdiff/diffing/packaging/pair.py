@@ -35,10 +35,6 @@ class Pair:
         self.found.interface.append(Change(field, values[0], values[1], impact, text, hazard=hazard))
 
 
-def on_side(side: int, value: Any, other: Any = None) -> tuple[Any, Any]:
-    return (other, value) if side else (value, other)
-
-
 def fits(x: Port, y: Port) -> bool:
     """Whether a tensor could have both declared shapes."""
     ours, theirs = x.value.shape, y.value.shape

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from mdiff.diffing.packaging.pair import Pair, fits, misfits, on_side
+from mdiff.diffing.packaging.pair import Pair, fits, misfits
 from mdiff.diffing.packaging.places import Places, place_of
+from mdiff.diffing.sides import NAME, on_side
 from mdiff.graph import Graph, Node, Port, Value
 from mdiff.graph.cutting import cut
 from mdiff.graph.digests import nodes_digest
@@ -123,7 +124,7 @@ def _rest(side: int, whole: Graph, left: list[Node], starts: Sequence[Port], end
     """One row for all that the piece lacks, since one cut caused it."""
     begins = f"from {some_of(port.tensor for port in starts)}" if starts else "from its start"
     stops = f"up to {some_of(port.tensor for port in ends)}" if ends else "to its end"
-    text = f"{'AB'[1 - side]} is only a part of {'AB'[side]}, {begins} {stops}"
+    text = f"{NAME[1 - side]} is only a part of {NAME[side]}, {begins} {stops}"
     text += f". That part was compared; it lacks {_stretches(whole, left)}"
     borders = [[port.tensor for port in ports] for ports in (starts, ends)]
     change = Change("part", *on_side(1 - side, borders), Impact.BEHAVIOR, text)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from mdiff.diffing.judge.scalars import WHERE
-from mdiff.diffing.packaging.pair import Pair, on_side
+from mdiff.diffing.packaging.pair import Pair
+from mdiff.diffing.sides import WHERE, on_side
 from mdiff.graph import Graph, Node, Op, Port, Tensor, Value
 from mdiff.graph.cutting import reads, used
 from mdiff.results.diff import Impact

@@ -39,8 +39,8 @@ def describe(
     if any(node.hints for node in row.a) and any(node.hints for node in row.b):
         changes += _settings([n.hints for n in row.a], [n.hints for n in row.b], "missing", Impact.UNKNOWN)
     if nets[0].retypes or nets[1].retypes:
-        here, there = ([hop for n in nodes for hop in net.hops.get(n, ())] for nodes, net in zip((row.a, row.b), nets))
-        changes += _roundings(here, there) if findings and ours and theirs else ()
+        in_a, in_b = ([hop for n in nodes for hop in net.hops.get(n, ())] for nodes, net in zip((row.a, row.b), nets))
+        changes += _roundings(in_a, in_b) if findings and ours and theirs else ()
     if hazards[0] or hazards[1]:
         found = _one_sided(
             *([h for node in nodes for h in side.get(node, ())] for nodes, side in zip((row.a, row.b), hazards))

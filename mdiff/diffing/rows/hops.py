@@ -6,10 +6,11 @@ from itertools import groupby
 
 from mdiff.diffing.judge.findings import Finding
 from mdiff.diffing.judge.hazards.quantisation import other_calibration
-from mdiff.diffing.judge.scalars import WHERE, differing, one_sided, show
+from mdiff.diffing.judge.scalars import differing, one_sided, show
 from mdiff.diffing.normalise.ranges import limits_of
 from mdiff.diffing.normalise.steps import Edge
 from mdiff.diffing.rows.groups import Group, Groups
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import Encoding, Node
 from mdiff.ops.layout import IDENTITY, Layout, compose
 from mdiff.ops.ranges import Range

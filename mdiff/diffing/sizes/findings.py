@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from mdiff.diffing.judge.scalars import WHERE
+from mdiff.diffing.sides import NAME, WHERE, on_side
 from mdiff.diffing.sizes.dims import Sizes
 from mdiff.diffing.sizes.survey import Look, Misfit, Survey
 from mdiff.graph import Node
@@ -43,10 +43,10 @@ def add_misfit(rows: Rows, misfit: Misfit) -> None:
     size = spelled(only_at or fails_at or {}) or "one size"
     if fails_at:
         text = f"at {size}, this step fails only {WHERE[side]}"
-        text += f": its table ends after {table_length:,} positions" * bool(table_length)
+        text += f": its table ends after {table_length:,} positions" if table_length else ""
     else:
-        text = f"{'AB'[side]} claims to be dynamic, but this step only works at {size}"
-    a, b = (None, size) if side else (size, None)
+        text = f"{NAME[side]} claims to be dynamic, but this step only works at {size}"
+    a, b = on_side(side, size)
     field, kind = ("size limit", Risk.FAILING_SIZE) if fails_at else ("baked size", Risk.BAKED_SIZE)
     add_change(rows.of(side, node), Change(field, a, b, Impact.NONE, text, hazard=Hazard(text, kind)))
 
@@ -87,7 +87,7 @@ def _resizing(row: Row) -> list[Change]:
         return []
     before, after = (list(frame.value(name).shape or ()) for name in (node.inputs[0], node.outputs[0]))
     text = f"{node.op} takes {before} to {after} only {WHERE[side]}"
-    return [Change("shape", *((before, after) if side else (after, before)), row.impact, text)] * (before != after)
+    return [Change("shape", *on_side(side, after, before), row.impact, text)] if before != after else []
 
 
 def output_changes(first: Sequence[Change], seen: Sequence[Change], look: Look) -> Iterator[Change]:
@@ -101,7 +101,8 @@ def output_changes(first: Sequence[Change], seen: Sequence[Change], look: Look) 
 
 
 def at_size(change: Change, changed: Sizes, last: Sizes) -> Change:
-    return change._replace(text=f"equal up to {spelled(last)}; " * bool(last) + f"at {spelled(changed)}, {change.text}")
+    text = f"at {spelled(changed)}, {change.text}"
+    return change._replace(text=f"equal up to {spelled(last)}; {text}" if last else text)
 
 
 def note(survey: Survey) -> Iterator[str]:
@@ -112,9 +113,9 @@ def note(survey: Survey) -> Iterator[str]:
             others[name].add(size)
     also = "; ".join(f"{name} = {', '.join(map(str, sorted(others[name])))}" for name in survey.sizes if name in others)
     if survey.sizes:
-        yield f"compared at {spelled(survey.sizes)}" + f", and at {also}" * bool(also)
+        yield f"compared at {spelled(survey.sizes)}" + (f", and at {also}" if also else "")
 
 
 def spelled(sizes: Sizes) -> str:
     named = [f"{name} = {size}" for name, size in sizes.items()]
-    return ", ".join(named[:MOST_NAMED]) + ", …" * (len(named) > MOST_NAMED)
+    return ", ".join(named[:MOST_NAMED]) + (", …" if len(named) > MOST_NAMED else "")

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 from mdiff.diffing.normalise.counts import COUNTED
 from mdiff.diffing.normalise.trace import Sized
+from mdiff.diffing.sides import SIDES
 from mdiff.diffing.sizes.dims import FOUND, Dims, Sizes
 from mdiff.diffing.sizes.fit import Attempt, Fit, Plan, fit, numbers_in
 from mdiff.diffing.sizes.outcomes import Flowing, Known, Outcomes
@@ -12,7 +13,6 @@ from mdiff.diffing.sizes.sweep import Sweep, Sweeper, Watched
 from mdiff.graph import Graph, Op
 from mdiff.ops.shapes import DATA_DEPENDENT_SIZE
 
-SIDES = (0, 1)
 MOST_KEPT = 64  # sweeps, while sizes are being fitted
 
 

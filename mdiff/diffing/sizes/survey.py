@@ -5,8 +5,9 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from mdiff.diffing.sides import SIDES
 from mdiff.diffing.sizes.dims import Sizes
-from mdiff.diffing.sizes.pair import SIDES, Pair
+from mdiff.diffing.sizes.pair import Pair
 from mdiff.diffing.sizes.probes import Probe, probes
 from mdiff.diffing.sizes.screen import Changes, Doubt, doubts, ruined
 from mdiff.diffing.sizes.sweep import Line, Sweep

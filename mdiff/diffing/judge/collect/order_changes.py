@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mdiff.diffing.judge.scalars import WHERE, show
+from mdiff.diffing.judge.scalars import show
 from mdiff.diffing.normalise.steps import Edge, Step
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import UNKNOWN_SHAPE, Shape
 from mdiff.ops.call import Call
 from mdiff.ops.geometry import block_shuffle

@@ -11,7 +11,7 @@ import numpy as np
 
 from mdiff.diffing.judge.claims import Relation
 from mdiff.diffing.judge.regions import Region
-from mdiff.diffing.judge.scalars import WHERE, show
+from mdiff.diffing.judge.scalars import show
 from mdiff.diffing.judge.trial.bench import Bench, as_in_b, relation_key, shape_of
 from mdiff.diffing.judge.trial.coverage import Coverage, needs_of
 from mdiff.diffing.judge.trial.estimate import Estimate, estimate
@@ -19,6 +19,7 @@ from mdiff.diffing.judge.trial.samples import Sample, samples, typical
 from mdiff.diffing.judge.trial.scan import scan
 from mdiff.diffing.normalise.ranges import Ranges, ends_in_softmax
 from mdiff.diffing.normalise.steps import Step
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import UNKNOWN_SHAPE, Array, Shape, Tensor, Unknown, size_of
 from mdiff.graph.dtypes import INTEGERS
 from mdiff.numerics.agreement import comparable, excess, explain, norm
