@@ -95,7 +95,7 @@ def reduced_axes(call: Call[Typed]) -> Axes:
     if call.kind in ("ArgMax", "ArgMin"):
         return (call.axis(),)
     every = () if call.attrs.get("noop_with_empty_axes") else range(len(call.shape_of(0)))
-    return tuple(sorted(call.axes(call.ints(1) or every)))
+    return tuple(sorted(set(call.axes(call.ints(1) or every))))
 
 
 def scales(call: Call[Typed]) -> dict[int, tuple[float, int]]:

@@ -211,3 +211,17 @@ def test_a_rewrite_after_a_clip_in_two_halves():
     for high, impact in ((20.0, Impact.NONE), (21.0, Impact.BEHAVIOR)):
         b = model(f"{halves}; s = MatMul(c, w); y = Mul(c, s)", low=-20.0, high=high, w=np.tri(8).T)
         assert diff(a, b).impact == diff(b, a).impact == impact
+
+
+def test_values_far_from_zero_are_drawn_far_enough_apart():
+    body = 'a = Abs(x); s = Add(a, n); y = Resize<mode="linear", coordinate_transformation_mode="{}">(s, "", scales)'
+    a, b = (model(body.format(mode), n=1e6, scales=[1.0, 2.0]) for mode in ("half_pixel", "align_corners"))
+    assert diff(a, b).impact == Impact.BEHAVIOR
+
+
+def test_an_axis_that_is_listed_twice():
+    x = "float[2, 4, 8] x"
+    once, twice = (model("t = Transpose(x); y = ReduceMean(t, axes)", x, axes=axes) for axes in ([1], [1, 1]))
+    assert np.array_equal(run(once, x=weight(2, 4, 8)), run(twice, x=weight(2, 4, 8)))
+    assert_quiet(diff(once, twice))
+    assert diff(model("y = ReduceMean(x, axes)", x, axes=[1, 2]), twice).impact == Impact.BEHAVIOR

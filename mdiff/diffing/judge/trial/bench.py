@@ -1,6 +1,7 @@
 """Both sides of a region, ready to run on the same values."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from math import inf
 
 import numpy as np
 
@@ -103,10 +104,13 @@ def _domain(source: Source, ranges: Ranges) -> Domain:
     if not all(dtype in FLOATS or dtype in INTEGERS or dtype == "bool" for dtype in dtypes):
         raise Unknown
     dtype = min(dtypes, key=lambda dtype: (dtype in FLOATS, dtype != "bool", BITS[dtype]))
-    outputs = source.outputs[:1] if source.relation.scales else source.outputs
+    outputs, gain = source.outputs[:1] if source.relation.scales else source.outputs, source.relation.gain
     found = ANY
     for step, port in outputs:
         found = found.clipped(ranges(step.results[port]))
+    if source.b and gain and 0 < abs(gain.value) < inf and not source.relation.channel_gain:
+        step, port = source.b
+        found = found.clipped(Range(*sorted(end / gain.value for end in ranges(step.results[port]))))
     rows = min(filter(None, (table_length(step) for step, _ in outputs)), default=0) if dtype in INTEGERS else 0
     found = found.clipped(Range(0, rows - 1)) if rows else found
     often_zero = found.low == 0 and any(step.name in ("Clip", "Relu") for step, _ in outputs)

@@ -35,12 +35,14 @@ class Draws:
         self._random = np.random.default_rng(0)
 
     def normal(self, size: float) -> Draw:
-        """Around zero, or else around the nearest end of the range. What falls outside is reflected back in."""
+        """Around zero, or else around the range's nearest end and in units of that. What falls outside is reflected."""
 
         def draw(domain: Domain, _: int) -> Array:
             low, high = span = limits(domain)
-            values = min(max(0, low), high) + size * self._random.standard_normal(size_of(domain.shape), np.float32)
-            if span.width < 8 * size and span.width:
+            middle = min(max(0, low), high)
+            spread = size * max(abs(middle), 1)
+            values = middle + spread * self._random.standard_normal(size_of(domain.shape), np.float32)
+            if span.width < 8 * spread and span.width:
                 return np.asarray(low + abs((values - low + span.width) % (2 * span.width) - span.width))
             reflected = np.where(values < low, 2 * low - values, np.where(values > high, 2 * high - values, values))
             return np.clip(reflected, low, high)

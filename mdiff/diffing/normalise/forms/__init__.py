@@ -114,7 +114,7 @@ def _along_axis(e: Emitter, call: Traced) -> Sequence[Operand]:
 
 def _reduce(e: Emitter, call: Traced) -> Sequence[Operand]:
     if call[0].shape is UNKNOWN_SHAPE and call.attrs["keepdims"] and call.ints(1):
-        return e.step(call, call.kind, call.operands[:1], {}, tuple(sorted(call.ints(1))))
+        return e.step(call, call.kind, call.operands[:1], {}, tuple(sorted(set(call.ints(1)))))
     return e.step(call, call.kind, call.operands[:1], {}, geometry.reduced_axes(call))
 
 
