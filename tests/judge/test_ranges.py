@@ -90,6 +90,8 @@ def test_ranges_that_only_data_can_check_are_noted():
     a, b = model("y = Relu(x)"), quantised("Relu", 0.001)
     assert "--run" in " ".join(diff(a, b).notes)
     assert diff(b, b).notes == []
+    by_channel = "r = Relu(x); q = QuantizeLinear(r, s); y = DequantizeLinear(q, s)"
+    assert "--run" in " ".join(diff(a, model(by_channel, s=np.linspace(0.01, 0.02, 8))).notes)
 
 
 @pytest.mark.parametrize(("mask", "impact"), [(-30000, Impact.PRECISION), (-30, Impact.BEHAVIOR)])
@@ -160,3 +162,44 @@ def test_a_range_from_zero_stands_in_for_a_relu_alone(activation, impact):
     a = model(f"n = {first}; r = {activation}(n); y = MatMul(r, w)", g=np.ones(8), w=weight(8, 8))
     assert diff(a, behind_a_range(first, 0)).impact == diff(behind_a_range(first, 0), a).impact == impact
     assert hazards(diff(a, behind_a_range(first, 0))) == []
+
+
+@pytest.mark.parametrize(("zero", "fits"), [(np.int8(0), True), (np.uint8(0), False), (np.uint8(255), False)])
+def test_a_range_that_gives_up_a_sign_to_reach_where_no_value_is(zero, fits):
+    body = "t = Tanh(x); q = QuantizeLinear(t, s, z); y = DequantizeLinear(q, s, z)"
+    assert (hazards(diff(model("y = Tanh(x)"), model(body, s=0.008, z=zero))) == []) == fits
+
+
+@pytest.mark.parametrize(
+    ("size", "through", "last", "fits"),
+    [(1e-3, 10, "Identity", True), (1e-8, 10, "Identity", False), (1e3, 10, "Sin", True), (1e3, 16, "Sin", False)],
+)
+def test_bounded_values_through_a_narrow_float(size, through, last, fits):
+    a = model(f"p = Sigmoid(x); m = Mul(p, n); y = {last}(m)", n=size)
+    b = model(f"p = Sigmoid(x); m = Mul(p, n); h = Cast<to={through}>(m); f = Cast<to=1>(h); y = {last}(f)", n=size)
+    [ours], [theirs] = run(a, x=weight(2, 8)), run(b, x=weight(2, 8))
+    assert (np.linalg.norm(ours - theirs) < 0.3 * np.linalg.norm(ours)) == fits
+    assert (hazards(diff(a, b)) == []) == fits
+
+
+@pytest.mark.parametrize(
+    ("last", "impact"),
+    [
+        ("y = DequantizeLinear(q, s, z)", Impact.PRECISION),
+        ("y = DequantizeLinear(q, s, z2)", Impact.BEHAVIOR),
+        ("c = QuantizeLinear(x, s, z); y = DequantizeLinear(c, s, z)", Impact.PRECISION),
+        ("c = QuantizeLinear(x, s2, z2); y = DequantizeLinear(c, s2, z2)", Impact.BEHAVIOR),
+    ],
+)
+def test_a_dynamic_quantisation_with_the_numbers_of_another(last, impact):
+    b = model(f"r = Relu(x); q2, s2, z2 = DynamicQuantizeLinear(r); q, s, z = DynamicQuantizeLinear(x); {last}")
+    assert (abs(run(b, x=weight(2, 8))[0] - weight(2, 8)).max() > 0.1) == (impact == Impact.BEHAVIOR)
+    assert diff(model("y = Identity(x)"), b).impact == impact
+
+
+@pytest.mark.parametrize(("near_one", "is_ruined"), [(0.9, False), (0.9997, True)])
+def test_rounding_that_a_folded_difference_makes_large(near_one, is_ruined):
+    decay = np.float32(near_one) - np.arange(8, dtype=np.float32) / 1e5
+    a = model("d = Sub(one, c); y = Div(x, d)", one=1.0, c=decay)
+    b = model("f = Cast<to=1>(c); d = Sub(one, f); y = Div(x, d)", one=1.0, c=decay.astype(np.float16))
+    assert bool(hazards(diff(a, b))) == is_ruined

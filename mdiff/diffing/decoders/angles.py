@@ -73,7 +73,7 @@ def _setting(parted: Sequence[Turned], calls: Sequence[Turned], explained: float
         return Change("rotary position", a - call.first, b - call.first, Impact.BEHAVIOR, text)
     if (x := _base(ours)) and (y := _base(theirs)) and x != y:
         return _differing("rotary base (theta)", x, y)
-    channel = int(abs(np.log(abs(ours / theirs))).argmax())
+    channel = int((abs(ours - theirs) / (abs(ours) + abs(theirs) + 1e-30)).argmax())
     a, b = float(f"{ours[channel]:.3g}"), float(f"{theirs[channel]:.3g}")
     text = f"the rotary frequencies are scaled differently: that of pair {channel} is {a:g} in A and {b:g} in B"
     return Change("rotary frequencies", a, b, Impact.BEHAVIOR, text)

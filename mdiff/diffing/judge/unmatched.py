@@ -42,7 +42,7 @@ def _effect(step: Step) -> str:
     if step.kind != "Affine" or any(t and (t.absent or t.size > 8) for t in (weight, bias)):
         return ""
     if step.inputs[0].is_quantised_at_run_time:
-        return ": it takes the codes of a dynamic quantisation for the values that they stand for"
+        return ": it reads the codes of a dynamic quantisation without that one's own scale and zero point"
     factor = step.factor.value if step.factor else 1
     scale = (weight.array().ravel() * factor).tolist() if weight else factor
     effects = [f"multiplies by {show(scale, 4)}"] if scale != 1 else []

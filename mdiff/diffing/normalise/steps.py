@@ -78,6 +78,8 @@ class RunTimeEncoding(Encoding):
 class RunTimeScale(Inline):
     """The scale of such an encoding, or its reciprocal."""
 
+    measured: Edge | None = None  # the tensor whose range gives it
+
 
 class Edge:
     """A tensor that depends on the input: a step's result, after some hops."""

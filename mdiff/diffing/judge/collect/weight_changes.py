@@ -26,14 +26,12 @@ def storage(name: str, a: Tensor, b: Tensor) -> tuple[Change, ...]:
 def rounded(name: str, a: Tensor, b: Tensor, found: Measurement) -> tuple[Change, ...]:
     error, narrow = found.error, min((a.storage, b.storage), key=lambda dtype: FLOATS.get(dtype, (0, 0, 0))[2])
     lost = (float(found.squared_errors.sum()) / (max(float(found.aa.sum()), found.bb) or 1)) ** 0.5
-    ruins = (
-        (is_quantised(a) or is_quantised(b))
-        and lost >= RUINED
-        and found.size >= FEWEST_FOR_A_PATTERN
-        and name != "bias"
-    )
+    if is_quantised(a) or is_quantised(b):
+        is_coarse = found.size >= FEWEST_FOR_A_PATTERN
+    else:  # as where 1 - c is folded from a rounded c
+        is_coarse = not (found.saturated or found.vanished)
     hazard = None
-    if ruins:
+    if is_coarse and lost >= RUINED and name != "bias":
         text = f"rounding to {narrow} leaves little of the {name}: its relative error is {show(lost, 2)}"
         hazard = Hazard(text, Risk.COARSE_WEIGHT)
     elif found.saturated:

@@ -26,6 +26,10 @@ def of_cast(edge: Edge, ranges: Ranges) -> Exposure | None:
         if largest < (size := _largest_constant(edge.step, 4)) < FLOATS.get(before.dtype, (0, 0, 0))[2] * 1.01:
             text = f"a constant of size {show(size, 4)} reaches this cast and overflows {edge.dtype}"
             return exposure(Risk.CAST_OVERFLOWS, text)
+        if values.width and values.within(Range(-FLOATS[edge.dtype][1], FLOATS[edge.dtype][1])):
+            return exposure(Risk.COARSE_STEP, f"values of {span(values)} are too small for {edge.dtype}")
+        if values.bounded and not values.within(exact) and any(user.name in ("Cos", "Sin") for user in edge.step.users):
+            return exposure(Risk.CAST_LOSES_DIGITS, f"angles of {span(values)} are off by radians in {edge.dtype}")
         if whole and not values.within(exact) and (values.bounded or BITS[edge.dtype] < 32):
             text = f"{edge.dtype} holds whole numbers only up to {exact.high:,.0f}, and {_may_reach(values)}"
             return exposure(Risk.CAST_LOSES_DIGITS, text, certain)

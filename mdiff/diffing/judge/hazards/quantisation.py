@@ -62,7 +62,10 @@ def _own_range(step: Step) -> Range:
 
 
 def _is_shifted(limits: Range, values: Range) -> bool:
-    return isclose(values.width, limits.width, rel_tol=0.01) and values.clipped(limits).width < 0.9 * values.width
+    """No calibration is as wide as all possible values, or gives up a sign, only to reach where none can be."""
+    is_too_far = 0 in limits and not limits.within(values, values.width / 4)
+    is_misplaced = is_too_far or isclose(values.width, limits.width, rel_tol=0.01)
+    return is_misplaced and values.clipped(limits).width < 0.9 * values.width
 
 
 def _shares_range_of(hop: Edge) -> str:
@@ -110,9 +113,14 @@ def saturated_codes(tensor: Tensor | None) -> int:
 
 def calibration_note(a: Net, b: Net) -> Iterator[str]:
     """What no graph can show: whether the ranges that only one model is quantised to fit its data."""
-    ours, theirs = ({limits_of(hop) for hops in net.hops.values() for hop in hops} - {ANY} for net in (a, b))
-    if ours != theirs:
+    if _limits_in(a) != _limits_in(b):
         yield RANGES_NOT_CHECKED
+
+
+def _limits_in(net: Net) -> set[Range]:
+    """On the hops that were traced, and on those that a rule has made."""
+    groups = (*net.hops.values(), *(step.edges for step in net.steps))
+    return {limits_of(edge) for edges in groups for edge in edges if edge.encoding} - {ANY}
 
 
 def other_calibration(ours: Range, theirs: Range) -> Hazard | None:
@@ -139,7 +147,7 @@ def moved_quantisation(claim: Claim, ranges: Ranges) -> Hazard | None:
 
 
 def lost_signs(claim: Claim) -> Iterator[tuple[int, Node, Exposure]]:
-    """By side, a range that begins at zero, for values that are negative on any data. No ReLU is left to explain it."""
+    """By side, a range that ends at zero, for values that pass zero on any data. No ReLU is left to explain it."""
     if info(claim.a.kind).axes is not AxisUse.LINEAR and claim.a.kind != "Output":
         return
     for edges, premise in zip(claim.operands[:1], claim.premises):
@@ -147,10 +155,11 @@ def lost_signs(claim: Claim) -> Iterator[tuple[int, Node, Exposure]]:
         if not (x and y) or premise.gap or (premise.a, premise.b) != (x.step, y.step):
             return
         for side, edge in enumerate((x, y)):
-            is_signed = edge.step.kind == "LogSoftmax" or (edge.step.kind == "Norm" and edge.step.attrs["centred"])
-            for hop in edge.hops() if is_signed else ():
-                if hop.node and hop.hop == "Quantize" and (limits := limits_of(hop)).low >= 0:
-                    text = f"negative values are lost in a quantisation range of {span(limits)}"
+            is_centred = edge.step.kind == "Norm" and edge.step.attrs["centred"]
+            for hop in edge.hops() if is_centred or edge.step.kind == "LogSoftmax" else ():
+                low, high = limits = limits_of(hop)
+                if hop.node and hop.hop == "Quantize" and (low >= 0 or (high <= 0 and is_centred)):
+                    text = f"{'negative' if low >= 0 else 'positive'} values are lost in a range of {span(limits)}"
                     yield side, hop.node, exposure(Risk.NARROW_RANGE, f"{text}: the zero point does not fit")
 
 

@@ -72,8 +72,11 @@ def _encoding(call: Traced, dtype: str) -> Encoding:
 
 
 def _quantize(e: Emitter, call: Traced) -> Operand:
-    if isinstance(call[0], Tensor):
-        raise Unknown
+    x, scale = call[0], call[1]
+    if isinstance(x, Tensor) or (
+        isinstance(scale, RunTimeScale) and scale.measured and scale.measured.step is not x.step
+    ):
+        raise Unknown  # nothing says that another tensor's range fits
     encoding = _encoding(call, call.dtypes[0])
     return _marked(e, call[0], "Quantize", encoding, encoding)
 
@@ -83,6 +86,8 @@ def _dequantize(e: Emitter, call: Traced) -> Operand:
     if isinstance(x, Tensor):
         return _weights(call, x)
     encoding = _encoding(call, x.coded.dtype if x.coded else x.dtype)
+    if isinstance(x.coded, RunTimeEncoding) and call.get(2) and encoding.zero_point != x.coded.zero_point:
+        raise Unknown  # as a bias, that could be too small to see
     if x.coded == encoding or (not x.coded and x.step.kind == "Input" and x.step.dtype not in e.raw_inputs):
         return _marked(e, x, "Dequantize", DYNAMIC if isinstance(x.coded, RunTimeEncoding) else encoding, None)
     if not x.coded and encoding[1:] == (1, 0):
@@ -159,11 +164,12 @@ def _operands(tensor: Tensor, kind: str) -> list[Tensor]:
 
 
 def _dynamic(e: Emitter, call: Traced) -> list[Operand]:
-    """Each gets a scale of its own, so that one which is forgotten or mixed up does not cancel."""
+    """Each gets a scale and a zero point of its own, so that one which is forgotten or mixed up does not cancel."""
     e.run_time_encodings += 1
-    encoding = RunTimeEncoding("uint8", 2.0 ** -(8 + e.run_time_encodings % 40), 100)
+    encoding = RunTimeEncoding("uint8", 2.0 ** -(8 + e.run_time_encodings % 40), 80 + e.run_time_encodings % 97)
     scale, zero = RunTimeScale(np.asarray(encoding.scale, np.float32)), lazy.constant(encoding.zero_point, "uint8")
-    return [_marked(e, call[0], "Quantize", DYNAMIC, encoding), scale, zero]
+    scale.measured = x if isinstance(x := call[0], Edge) else None
+    return [_marked(e, x, "Quantize", DYNAMIC, encoding), scale, zero]
 
 
 def _unrounded(_: Emitter, call: Traced) -> list[Operand]:
