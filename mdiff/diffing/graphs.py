@@ -94,7 +94,7 @@ class AlignedGraphs:
             if (finding := judgement.findings[step]).b:
                 field = f"{step.kind.lower()}.{port.name}"
                 interface += (about(field, change) for change in without_row.get(finding, ()))
-        unchecked, notes = list(_unread(judgement.unread)), list(calibration_note(a, matching.b))
+        unchecked, notes = list(_unread(judgement.unread)), list(calibration_note(a, matching.b, judgement.claims))
         return Judged(rows, interface, unchecked, notes, partial(correspondence, judgement, row_of))
 
 

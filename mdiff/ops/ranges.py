@@ -114,6 +114,22 @@ def remainder(call: AnyCall, operands: Operands, _: Kernel | None) -> Range:
     return Range(0 if (dividend if call.attrs["fmod"] else divisor).low >= 0 else -most, most)
 
 
+def shifted(call: AnyCall, operands: Operands, _: Kernel | None) -> Range:
+    """For `BitShift`, whose operands are unsigned. It multiplies by a power of two."""
+    sign = 1 if call.attrs["direction"] == "LEFT" else -1
+    factors = [2.0 ** (sign * places) for places in operands(1).clipped(Range(0, 64))]
+    low, high = operands(0) if operands(0).low >= 0 else NOT_NEGATIVE  # a negative number has wrapped around
+    return Range(*map(float, np.floor([low * min(factors), high * max(factors)])))
+
+
+def bitwise(call: AnyCall, operands: Operands, _: Kernel | None) -> Range:
+    """`BitwiseAnd` keeps only bits that each operand has, and the others set none above their highest."""
+    highs = [values.high for values in map(operands, (0, 1)) if values.low >= 0]
+    if call.kind == "BitwiseAnd":
+        return Range(0, min(highs)) if highs else ANY
+    return Range(0, float(2 ** np.ceil(np.log2(max(highs) + 1.0)) - 1)) if len(highs) == 2 else ANY
+
+
 def cast(call: AnyCall, operands: Operands, _: Kernel | None) -> Range:
     if call.dtypes[0] == "bool":
         return UNIT

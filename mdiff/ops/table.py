@@ -145,9 +145,11 @@ _FUNCTIONS = {
     "ThresholdedRelu": _unary(lambda call, x: np.where(x > call.attrs["alpha"], x, 0), None),
 }
 _ARITHMETIC = {
-    **_each("BitShift BitwiseNot Elementwise", _elementwise()),
-    **_each("BitwiseAnd BitwiseOr BitwiseXor Mean Sum", _elementwise(None, Trait.COMMUTATIVE)),
+    **_each("BitwiseNot Elementwise", _elementwise()),
+    **_each("BitwiseAnd BitwiseOr BitwiseXor", _elementwise(None, Trait.COMMUTATIVE, range=ranges.bitwise)),
+    **_each("Mean Sum", _elementwise(None, Trait.COMMUTATIVE)),
     "Add": _elementwise(chained(np.add), Trait.COMMUTATIVE, range=_MONOTONE, scaling=Scaling.LINEAR),
+    "BitShift": _elementwise(range=ranges.shifted),
     "Cast": _elementwise(kernels.cast, Trait.DISCRETE, dtypes=shapes.cast_dtype, range=ranges.cast),
     "Clip": _elementwise(lambda _, x, low=None, high=None: np.clip(x, low, high), range=_MONOTONE),
     "Div": _elementwise(plain(kernels.divide), range=ranges.quotient, scaling=Scaling.QUOTIENT),

@@ -94,6 +94,20 @@ def test_ranges_that_only_data_can_check_are_noted():
     assert "--run" in " ".join(diff(a, model(by_channel, s=np.linspace(0.01, 0.02, 8))).notes)
 
 
+@pytest.mark.parametrize(
+    ("rounding", "needs_data"),
+    [("q = QuantizeLinear(x, s); r = DequantizeLinear(q, s)", True), ("h = Cast<to=10>(x); r = Cast<to=1>(h)", False)],
+)
+@pytest.mark.parametrize("readers", ["t = Tanh(r); y = Add(t, {})", "t = Tanh({}); y = Add(t, r)"])
+def test_a_reader_that_bypasses_a_rounding_which_both_models_have(rounding, needs_data, readers):
+    a, b = (model(f"{rounding}; {readers.format(name)}", s=6 / 255) for name in "rx")
+    x = weight(2, 8)
+    assert not np.array_equal(run(a, x=x), run(b, x=x))
+    for comparison in (diff(a, b), diff(b, a)):
+        assert (comparison.impact, bool(comparison.notes)) == (Impact.PRECISION, needs_data)
+    assert (diff(a, a).impact, diff(a, a).notes) == (Impact.NONE, [])
+
+
 @pytest.mark.parametrize(("mask", "impact"), [(-30000, Impact.PRECISION), (-30, Impact.BEHAVIOR)])
 def test_a_milder_mask_in_half_precision(mask, impact):
     blocked = np.triu(np.ones((8, 8)), 1)
@@ -134,6 +148,26 @@ def test_a_hash_in_a_narrower_type(through, multiplier, is_equal):
     assert np.array_equal(run(a, x=ids), run(b, x=ids)) == is_equal
     for comparison in (diff(a, b), diff(b, a)):
         assert (comparison.impact < Impact.UNKNOWN and not hazards(comparison)) == is_equal
+
+
+@pytest.mark.parametrize(
+    ("op", "fits", "too_large"),
+    [
+        ('BitShift<direction="RIGHT">', 1, 0),
+        ('BitShift<direction="LEFT">', 0, 1),
+        ("BitwiseAnd", 255, 511),
+        ("BitwiseOr", 255, 256),
+        ("BitwiseXor", 255, 256),
+    ],
+)
+def test_the_result_of_a_bitwise_op_through_one_byte(op, fits, too_large):
+    x = np.arange(504, 512, dtype=np.uint16)
+    for operand, is_equal in ((fits, True), (too_large, False)):
+        numbers = {"k": np.uint64(operand), "n": np.uint64(512 if "RIGHT" in op or "And" in op else 256)}
+        body = f"u = Cast<to=13>(x); r = Mod(u, n); b = {op}(r, k); c = Cast<to={{}}>(b); y = Cast<to=7>(c)"
+        a, b = (model(body.format(code), "uint16[8] x", "int64 y", **numbers) for code in (13, 2))
+        assert np.array_equal(run(a, x=x), run(b, x=x)) == is_equal
+        assert (not hazards(diff(a, b))) == is_equal
 
 
 @pytest.mark.parametrize(("samples", "overflows"), [("int8", False), ("int16", True)])

@@ -1,15 +1,14 @@
 """A group of nodes and findings as a row."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import zip_longest
 from typing import Any
 
 from mdiff.diffing.judge.findings import Finding
 from mdiff.diffing.judge.hazards.exposure import Exposure
 from mdiff.diffing.judge.scalars import differing, show
-from mdiff.diffing.normalise.steps import Edge, Net, Step
+from mdiff.diffing.normalise.steps import Net, Step
 from mdiff.diffing.rows.groups import Group
-from mdiff.diffing.rows.hops import encoding_change
+from mdiff.diffing.rows.hops import rounding_changes
 from mdiff.graph import UNKNOWN_SHAPE, Node
 from mdiff.ops import kinds
 from mdiff.results.diff import Change, Frame, Impact, Row, Status
@@ -40,7 +39,7 @@ def describe(
         changes += _settings([n.hints for n in row.a], [n.hints for n in row.b], "missing", Impact.UNKNOWN)
     if nets[0].retypes or nets[1].retypes:
         in_a, in_b = ([hop for n in nodes for hop in net.hops.get(n, ())] for nodes, net in zip((row.a, row.b), nets))
-        changes += _roundings(in_a, in_b) if findings and ours and theirs else ()
+        changes += rounding_changes(in_a, in_b) if findings and ours and theirs else ()
     if hazards[0] or hazards[1]:
         found = _one_sided(
             *([h for node in nodes for h in side.get(node, ())] for nodes, side in zip((row.a, row.b), hazards))
@@ -93,21 +92,6 @@ def _kind(step: Step) -> str:
 def _one_sided(ours: Sequence[Exposure], theirs: Sequence[Exposure]) -> list[Exposure]:
     """A risk that both models run is no difference between them."""
     return [hazard for hazard in dict.fromkeys((*ours, *theirs)) if (hazard in ours) != (hazard in theirs)]
-
-
-def _roundings(ours: Sequence[Edge], theirs: Sequence[Edge]) -> Iterator[Change]:
-    """Quantisations and casts that lie inside the row's nodes, or between them."""
-    encodings = [[hop.encoding for hop in side if hop.hop == "Quantize"] for side in (ours, theirs)]
-    for x, y in zip_longest(*map(reversed, encodings)):
-        if x != y:
-            yield encoding_change(x, y)
-            break
-    casts = [
-        sorted({h.dtype for h in side if h.hop == "Cast" and h.previous and h.previous.dtype != h.dtype})
-        for side in (ours, theirs)
-    ]
-    if casts[0] != casts[1]:
-        yield differing("casts", casts[0], casts[1], Impact.PRECISION)
 
 
 def _settings(ours: _Settings, theirs: _Settings, unset: str, impact: Impact) -> Iterator[Change]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from mdiff.diffing.judge.findings import Finding
 from mdiff.diffing.judge.hazards.quantisation import other_calibration
@@ -27,6 +27,9 @@ def group_hops(groups: Groups, finding: Finding) -> None:
         for ours, theirs in _lined_up(sides[0], sides[1]) if any(sides) else ():
             group = groups.add(_nodes(ours), _nodes(theirs))
             group.changes = list(_changes(ours, theirs))
+        if ends[0] and ends[1] and (bypasses := list(_bypasses(groups, ends[0], ends[1]))):
+            reader = groups.of_finding[finding]
+            reader.changes = [*reader.changes, *bypasses]
 
 
 def blame_transposes(groups: Groups, finding: Finding) -> None:
@@ -54,6 +57,29 @@ def encoding_change(ours: Encoding | None, theirs: Encoding | None) -> Change:
         if ours and theirs
         else change._replace(text=f"quantised {'in A' if ours else 'in B'} to {change.a or change.b}")
     )
+
+
+def rounding_changes(ours: Sequence[Edge], theirs: Sequence[Edge]) -> Iterator[Change]:
+    """How the quantisations and casts differ among some hops that have no rows of their own to say it."""
+    encodings = [[hop.encoding for hop in side if hop.hop == "Quantize"] for side in (ours, theirs)]
+    for x, y in zip_longest(*map(reversed, encodings)):
+        if x != y:
+            yield encoding_change(x, y)
+            break
+    casts = [
+        sorted({h.dtype for h in side if h.hop == "Cast" and h.previous and h.previous.dtype != h.dtype})
+        for side in (ours, theirs)
+    ]
+    if casts[0] != casts[1]:
+        yield differing("casts", casts[0], casts[1], Impact.PRECISION)
+
+
+def _bypasses(groups: Groups, x: Edge, y: Edge) -> Iterator[Change]:
+    """Both models round a tensor alike, but in one of them this reader takes it from before the rounding."""
+    ours, theirs = ([hop for hop in edge.hops() if hop.hop in ("Cast", "Quantize")] for edge in (x, y))
+    passed = (owners[node] for hops, owners in zip((ours, theirs), groups.owners) for node in _nodes(hops))
+    if (ours or theirs) and not any(group.changes or group.findings for group in passed):
+        yield from rounding_changes(ours, theirs)
 
 
 def _unclaimed(edge: Edge | None, owners: dict[Node, Group]) -> list[Hops]:

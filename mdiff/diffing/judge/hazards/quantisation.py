@@ -1,6 +1,7 @@
 """Quantisation ranges that do not fit their values, as far as a graph can show that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from math import inf, isclose
 
 from mdiff.diffing.judge.claims import Claim, Claims
@@ -111,16 +112,21 @@ def saturated_codes(tensor: Tensor | None) -> int:
     return int((abs(tensor.array().astype(float)) >= FULL_INT32).sum())
 
 
-def calibration_note(a: Net, b: Net) -> Iterator[str]:
-    """What no graph can show: whether the ranges that only one model is quantised to fit its data."""
-    if _limits_in(a) != _limits_in(b):
+def calibration_note(a: Net, b: Net, claims: Claims) -> Iterator[str]:
+    """What no graph can show: whether a range fits its data, where the other model lacks it or has it elsewhere."""
+    ours, theirs = (_limits_among(_edges_of(net)) for net in (a, b))
+    operands = ((x, y) for claim in claims.in_order for x, y in claim.operands if x and y)
+    if ours != theirs or (ours and any(_limits_among(x.hops()) != _limits_among(y.hops()) for x, y in operands)):
         yield RANGES_NOT_CHECKED
 
 
-def _limits_in(net: Net) -> set[Range]:
-    """On the hops that were traced, and on those that a rule has made."""
-    groups = (*net.hops.values(), *(step.edges for step in net.steps))
-    return {limits_of(edge) for edges in groups for edge in edges if edge.encoding} - {ANY}
+def _edges_of(net: Net) -> Iterator[Edge]:
+    """The hops that were traced, and those that a rule has made."""
+    return chain(*net.hops.values(), *(step.edges for step in net.steps))
+
+
+def _limits_among(edges: Iterable[Edge]) -> set[Range]:
+    return {limits_of(edge) for edge in edges if edge.encoding} - {ANY}
 
 
 def other_calibration(ours: Range, theirs: Range) -> Hazard | None:
