@@ -225,3 +225,14 @@ def test_an_axis_that_is_listed_twice():
     assert np.array_equal(run(once, x=weight(2, 4, 8)), run(twice, x=weight(2, 4, 8)))
     assert_quiet(diff(once, twice))
     assert diff(model("y = ReduceMean(x, axes)", x, axes=[1, 2]), twice).impact == Impact.BEHAVIOR
+
+
+@pytest.mark.parametrize(("sentinel", "is_equal"), [(999.0, True), (998.0, False)])
+def test_a_sentinel_is_met_whichever_model_has_negated_its_values(sentinel, is_equal):
+    negated, x = "m = Neg(x); r = Round(m)", np.full((2, 8), -999, np.float32)
+    a = model("r = Round(x); c = Equal(r, n); y = Where(c, zero, r)", n=-999.0, zero=0.0)
+    b = model(f"{negated}; c = Equal(r, n); k = Not(c); f = Cast<to=1>(k); p = Mul(r, f); y = Neg(p)", n=sentinel)
+    without = model(f"{negated}; y = Neg(r)")
+    assert np.array_equal(run(a, x=x), run(b, x=x)) == is_equal
+    assert (diff(a, b).impact < Impact.UNKNOWN) == (diff(b, a).impact < Impact.UNKNOWN) == is_equal
+    assert diff(a, without).impact == diff(without, a).impact == Impact.BEHAVIOR

@@ -114,7 +114,7 @@ class _Trial:
 
     def run(self) -> Trial:
         bench = self._bench
-        needs = needs_of(bench.sides, self._coverage.rows, size_of(shape_of(bench.region.ends[0][0])))
+        needs = needs_of(bench.sides, bench.gains, self._coverage.rows, size_of(shape_of(bench.region.ends[0][0])))
         error, tolerance, hazard, compared = 0.0, SUMMED_NOISE + self._known_error, None, False
         exhaustive = bench.is_pointwise(self._relation)
         scanned = scan(bench.domains[0], self._results) if exhaustive and not needs.linear else ()

@@ -49,6 +49,12 @@ class Bench:
         types = [port.value.dtype for side in self.sides for port in side.graph.inputs]
         return *(side.signature for side in self.sides), *self.domains, *sources, *types, self.region.limits
 
+    @property
+    def gains(self) -> dict[str, float]:
+        """By input of B, the factor that is put on a sample."""
+        gains = (source.relation.gain for source in self.region.sources if source.b)
+        return {port.tensor: gain.value for port, gain in zip(self.sides[1].graph.inputs, gains) if gain}
+
     def is_pointwise(self, relation: Relation) -> bool:
         """Whether both sides are functions of one number, and their ends correspond place by place."""
         [source, *others] = self.region.sources or [Source(None, None)]

@@ -100,16 +100,17 @@ def _to_exercise(side: Lowered, in_doubt: Callable[[Step], bool], ranges: Ranges
             yield _LookUp(op.inputs[1], range(int(low), int(high) + 1))
 
 
-def needs_of(sides: Sequence[Lowered], rows: int, results: int) -> Needs:
+def needs_of(sides: Sequence[Lowered], gains: Mapping[str, float], rows: int, results: int) -> Needs:
+    """`gains` are the factors by which B's inputs are the samples."""
     graphs = [graph for side in sides for graph in side.graph.with_bodies()]
     constants = [
         {name: t for graph in side.graph.with_bodies() for name, t in graph.constants.items()} for side in sides
     ]
     thresholds = {
-        m
-        for side, known in zip(sides, constants)
+        threshold
+        for side, known, factors in zip(sides, constants, ({}, gains))
         for graph in side.graph.with_bodies()
-        for m in _thresholds(graph, known)
+        for threshold in _thresholds(graph, known, factors)
     }
     ops = [op for graph in graphs for op in graph.ops()]
     used = {op.kind for op in ops}
@@ -135,9 +136,9 @@ def _is_linear(kind: str) -> bool:
     return kind in _MOVES or kind in ("Neg", "Split") or info(kind).scaling in (Scaling.LINEAR, Scaling.PRODUCT)
 
 
-def _thresholds(graph: Graph, constants: Mapping[str, Tensor]) -> Iterator[float]:
+def _thresholds(graph: Graph, constants: Mapping[str, Tensor], gains: Mapping[str, float]) -> Iterator[float]:
     """The values at which an op switches, and the inputs that give them after any scale and shift on the way."""
-    affine: dict[str, Affine] = {}
+    affine = {name: (gain, 0.0) for name, gain in gains.items() if gain}
     for op in graph.ops():
         given = [constants[name] for name in op.inputs if name in constants]
         numbers = [number for tensor in given for number in _numbers(tensor)]
