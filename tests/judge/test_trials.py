@@ -236,3 +236,13 @@ def test_a_sentinel_is_met_whichever_model_has_negated_its_values(sentinel, is_e
     assert np.array_equal(run(a, x=x), run(b, x=x)) == is_equal
     assert (diff(a, b).impact < Impact.UNKNOWN) == (diff(b, a).impact < Impact.UNKNOWN) == is_equal
     assert diff(a, without).impact == diff(without, a).impact == Impact.BEHAVIOR
+
+
+@pytest.mark.parametrize(("slope", "impact"), [(0.0, Impact.PRECISION), (0.02, Impact.BEHAVIOR)])
+def test_rounding_does_not_explain_an_output_that_has_become_constant(slope, impact):
+    bias, unused = np.linspace(1, 2, 16).reshape(2, 8), "r = Relu(x); t = Softmax(r)"
+    a = model("t = Softmax(x); p = Mul(t, slope); y = Add(p, bias)", slope=slope, bias=bias)
+    b = model(f"{unused}; y = DequantizeLinear(codes, step)", codes=np.int8(np.rint(bias / 0.02)), step=0.02)
+    assert np.array_equal(run(a, x=weight(2, 8)), run(a, x=-weight(2, 8))) == (not slope)
+    assert diff(a, b).impact == diff(b, a).impact == impact
+    assert ("it does not depend on the input in B" in [change.text for change in diff(a, b).interface]) == bool(slope)

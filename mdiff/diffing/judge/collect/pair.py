@@ -14,6 +14,7 @@ from mdiff.diffing.judge.collect.weights import WeightComparer
 from mdiff.diffing.judge.scalars import differing
 from mdiff.diffing.normalise.ranges import Ranges
 from mdiff.diffing.normalise.steps import Edge, Step
+from mdiff.diffing.sides import WHERE
 from mdiff.graph import UNKNOWN_SHAPE, Tensor, size_of
 from mdiff.graph.dtypes import FLOATS, INTEGERS
 from mdiff.ops import layout
@@ -119,7 +120,9 @@ def _same_op(a: Step, b: Step, seen: Observations) -> bool:
     if a.kind == b.kind:
         if len(a.inputs) == len(b.inputs):
             return True
-        seen.add(Kind.FORM, differing("inputs", len(a.inputs), len(b.inputs)))
+        change = differing("inputs", len(a.inputs), len(b.inputs))
+        constant = f"it does not depend on the input {WHERE[bool(a.inputs)]}"
+        seen.add(Kind.FORM, change if a.inputs and b.inputs else change._replace(text=constant))
     elif as_product(a) and as_product(b):
         return True
     else:

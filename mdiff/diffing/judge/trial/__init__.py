@@ -13,7 +13,7 @@ from mdiff.diffing.judge.claims import Relation
 from mdiff.diffing.judge.regions import Region
 from mdiff.diffing.judge.scalars import show
 from mdiff.diffing.judge.trial.bench import Bench, as_in_b, relation_key, shape_of
-from mdiff.diffing.judge.trial.coverage import Coverage, needs_of
+from mdiff.diffing.judge.trial.coverage import Coverage, Response, needs_of
 from mdiff.diffing.judge.trial.estimate import Estimate, estimate
 from mdiff.diffing.judge.trial.samples import Sample, samples, typical
 from mdiff.diffing.judge.trial.scan import scan
@@ -52,6 +52,7 @@ class Trial(NamedTuple):
 
 INCONCLUSIVE = Trial(Agreement.INCONCLUSIVE)
 _INFINITE_MASK = "the mask is -inf only {}, so a row that is fully masked gives NaN"
+_CONSTANT = "the result is the same for every input only {}"
 
 
 class Trials:
@@ -116,7 +117,7 @@ class _Trial:
         bench = self._bench
         needs = needs_of(bench.sides, bench.gains, self._coverage.rows, size_of(shape_of(bench.region.ends[0][0])))
         error, tolerance, hazard, compared = 0.0, SUMMED_NOISE + self._known_error, None, False
-        exhaustive = bench.is_pointwise(self._relation)
+        exhaustive, response = bench.is_pointwise(self._relation), Response()
         scanned = scan(bench.domains[0], self._results) if exhaustive and not needs.linear else ()
         for sample in chain(samples(bench.domains, needs, bench.cost), scanned):
             try:
@@ -128,6 +129,8 @@ class _Trial:
                     exhaustive = False
                     break
                 continue
+            if sample.ordinary and not sample.flat:
+                response.record(ends)
             for end, (x, y) in enumerate(ends):
                 found = self._compare(sample, end, x, y)
                 if found.witness and not found.hazard:
@@ -138,6 +141,8 @@ class _Trial:
                     error, tolerance = max(error, found.error), max(tolerance, found.tolerance)
         if not compared or not self._coverage.complete or max(error, tolerance) > RUINED * (1 + 10 * needs.discrete):
             return INCONCLUSIVE
+        if error > SUMMED_NOISE and sum(response.varies) == 1:  # however small the error, nothing of the input is left
+            return Trial(Agreement.DIFFERENT, error, witness=_CONSTANT.format(WHERE[response.varies[0]]))
         agreement = Agreement.ROUNDED if error > SUMMED_NOISE else Agreement.EQUAL
         return Trial(agreement, error, tolerance, hazard=hazard, exhaustive=exhaustive)
 

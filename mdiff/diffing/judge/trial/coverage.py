@@ -86,6 +86,19 @@ class Coverage:
         self._open[side] = [each for each in self._open[side] if not each.done]
 
 
+class Response:
+    """By side, whether the results have changed from one sample to another."""
+
+    def __init__(self) -> None:
+        self._first: Sequence[tuple[Array, Array]] = ()
+        self.varies = [False, False]
+
+    def record(self, ends: Sequence[tuple[Array, Array]]) -> None:
+        self._first = self._first or ends
+        for side in (0, 1):
+            self.varies[side] |= any(not np.array_equal(x[side], y[side]) for x, y in zip(ends, self._first))
+
+
 def _to_exercise(side: Lowered, in_doubt: Callable[[Step], bool], ranges: Ranges) -> Iterator[_Comparison | _LookUp]:
     constants = side.graph.constants
     for op in side.graph.ops():
