@@ -245,4 +245,5 @@ def test_rounding_does_not_explain_an_output_that_has_become_constant(slope, imp
     b = model(f"{unused}; y = DequantizeLinear(codes, step)", codes=np.int8(np.rint(bias / 0.02)), step=0.02)
     assert np.array_equal(run(a, x=weight(2, 8)), run(a, x=-weight(2, 8))) == (not slope)
     assert diff(a, b).impact == diff(b, a).impact == impact
-    assert ("it does not depend on the input in B" in [change.text for change in diff(a, b).interface]) == bool(slope)
+    said = [change.text for change in diff(a, b).interface]
+    assert ("output.y: it does not depend on the input in B" in said) == bool(slope)
