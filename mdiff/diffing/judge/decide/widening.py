@@ -111,14 +111,18 @@ class Widening:
         `left` is the error that remains at the end, or that rounding could hide there.
         """
         errors = {claim: (self._disproofs.get(claim) or self._prover.alone(claim)).error for claim in self.refuted}
-        pairs = (claim for claim in self.claims if not claim.gap)
-        shared = (
-            claim for claim in pairs if not claim.differences or not (claim in self._failed or claim.a.is_elementwise)
-        )
         survived = {claim for claim, error in errors.items() if error >= RUINED and len(claim.outputs) == 1}
-        hiding = [claim.number for claim in shared if claim.a.name in kinds.DISCRETE and claim not in survived]
+        hiding = [claim.number for claim in self.claims if self._is_shared_choice(claim) and claim not in survived]
         hidden = (claim for claim in self.refuted if claim in self._failed and claim.number < max(hiding, default=0))
         return min(errors.values()) > 2 * left and all(map(_keeps_order, hidden))
+
+    def _is_shared_choice(self, claim: Claim) -> bool:
+        """Whether both models get the same discrete result here from the same operands, however they spell it."""
+        if claim.gap:
+            names = {step.name for side in claim.gap.unmatched for step in side}
+            return claim not in self._failed and not names.isdisjoint(kinds.DISCRETE)
+        is_shared = not claim.differences or not (claim in self._failed or claim.a.is_elementwise)
+        return is_shared and claim.a.name in kinds.DISCRETE
 
 
 def _is_layer(claim: Claim) -> bool:
