@@ -96,7 +96,8 @@ class Response:
     def record(self, ends: Sequence[tuple[Array, Array]]) -> None:
         self._first = self._first or ends
         for side in (0, 1):
-            self.varies[side] |= any(not np.array_equal(x[side], y[side]) for x, y in zip(ends, self._first))
+            if not self.varies[side]:
+                self.varies[side] = any(not np.array_equal(x[side], y[side]) for x, y in zip(ends, self._first))
 
 
 def _to_exercise(side: Lowered, in_doubt: Callable[[Step], bool], ranges: Ranges) -> Iterator[_Comparison | _LookUp]:
